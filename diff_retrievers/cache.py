@@ -14,7 +14,7 @@ import numpy as np
 from diff_retrievers.failures import summary
 from diff_retrievers.options import check_count
 from diff_retrievers.storage import FORMAT_VERSION, Table
-from diff_retrievers.vectors import Array, length
+from diff_retrievers.vectors import Array, nearly_equal
 
 logger = logging.getLogger("diff_retrievers")
 
@@ -29,10 +29,8 @@ class Entry:
 
     def vectors_for(self, embedder: str, query: Array) -> Array | None:
         """The texts' vectors, if the same embedder made them. Its name alone is weak proof."""
-        known = self.vectors[0]
-        if embedder != self.embedder or known.shape != query.shape:
-            return None
-        return self.vectors[1:] if length(known - query) <= 0.01 * length(query) else None
+        same = embedder == self.embedder and nearly_equal(self.vectors[0], query)
+        return self.vectors[1:] if same else None
 
 
 class Cache:

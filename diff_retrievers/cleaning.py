@@ -39,12 +39,17 @@ _RECOVERY = re.compile(r"\bHowever, (?!I\b|if you\b)")
 _WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
 
 
+def without_reasoning(reply: str) -> str:
+    """Either of the two tags may be missing."""
+    return _REASONING_START.split(_REASONING_END.split(reply)[-1])[0].strip()
+
+
 def answer_of(reply: str) -> str:
-    """The reply without reasoning, lead-in or sign-off. Either reasoning tag may be missing."""
-    text = _REASONING_START.split(_REASONING_END.split(reply)[-1])[0].strip()
+    """The reply without reasoning, lead-in or sign-off."""
+    text = without_reasoning(reply)[:MAX_CHARACTERS]
     while lead_in := _LEAD_IN.match(text):
         text = text[lead_in.end() :]
-    return _SIGN_OFF.sub("", text[:MAX_CHARACTERS]).strip()
+    return _SIGN_OFF.sub("", text).strip()
 
 
 def cut(text: str, max_words: int | None) -> str:

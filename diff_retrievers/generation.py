@@ -26,6 +26,8 @@ class Samples:
     dropped: list[str] = field(default_factory=list)
     source: str = "none"
     failure: str | None = None
+    outage: bool = False
+    """Whether asking again later may go better."""
     input_tokens: int | None = None
     output_tokens: int | None = None
 
@@ -79,7 +81,7 @@ class Writer:
             return await collect()
 
     async def _paused(self) -> Samples:
-        return self._failed(Samples(), "generation is paused after repeated failures")
+        return self._failed(Samples(outage=True), "generation is paused after repeated failures")
 
     async def _collect(self, io: Runtime, flight: "_Flight", leads: bool) -> Samples:
         outcomes, unfinished = await flight.enough(io)
@@ -93,12 +95,13 @@ class Writer:
         )
         samples = Samples(texts, dropped + list(map(summary, errors)) + ["slow"] * unfinished)
         samples.source = "llm" if leads else "shared"
+        samples.outage = timed_out or any(cause_of(error) is not Cause.REFUSAL for error in errors)
         if leads:
             samples.input_tokens = _total(reply.input_tokens for reply in replies)
             samples.output_tokens = _total(reply.output_tokens for reply in replies)
             if any(reply.texts for reply in replies):
                 self._breaker.succeeded()
-            elif timed_out or any(cause_of(error) is not Cause.REFUSAL for error in errors):
+            elif samples.outage:
                 self._breaker.failed()
 
         causes = list(map(summary, errors))

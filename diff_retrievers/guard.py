@@ -16,7 +16,7 @@ from diff_retrievers.vectors import Array, angle_between, dot, rotate, unit
 
 CLEAR_COVERAGE = 0.8  # texts that all mention this much of the query need no second opinion
 OUTLIER = 0.6  # a text is left out below this share of the best text's evidence
-EVIDENCE = (0.75, 1.0)  # from no trust to full trust in the set
+EVIDENCE = (0.78, 1.03)  # from no trust to full trust in the set
 CLOSENESS_ALONE = (0.25, 0.45)  # the same, where missing words prove nothing
 WITHOUT_NAME = 0.25  # the trust left to a text that omits a name, year or code of the query
 
@@ -36,8 +36,12 @@ class Trust:
     """For the texts with less than half."""
 
     @property
+    def overall(self) -> float:
+        return float(self.each.max(initial=0))
+
+    @property
     def kept(self) -> NDArray[np.bool_]:
-        return np.greater(self.each, self.each.max(initial=0) / 2)
+        return np.greater(self.each, self.overall / 2)
 
 
 def references(mentions: Mentions) -> Sequence[str]:

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from diff_retrievers import guard, rescore
 from diff_retrievers.cache import Cache
@@ -24,7 +24,7 @@ from diff_retrievers.models import LLM, Embedder, digest
 from diff_retrievers.options import Options, check_count, check_query
 from diff_retrievers.prompts import vary
 from diff_retrievers.runtime import TASKS, THREADS, Call, Runtime
-from diff_retrievers.vectors import Array, angle_between, as_floats, directions, length, paired
+from diff_retrievers.vectors import Array, angle_between, directions, embedded, length, paired
 
 logger = logging.getLogger("diff_retrievers")
 T = TypeVar("T")
@@ -77,6 +77,8 @@ class Retrieval(Generic[T]):
     llm: LLM | None
     embedder: Embedder
     store: Store[T] | None = None
+    quiet: bool = False
+    """For replays, where a query without hypotheticals is no news."""
 
     def run(self) -> Explanation[T]:
         return THREADS.run(self.steps)
@@ -101,7 +103,7 @@ class Retrieval(Generic[T]):
                 record.vector = (await self._embedded_query(io)).tolist()
             if self.store:
                 record.results = await self._results(io, self.store)
-        if record.fallback:
+        if record.fallback and not self.quiet:
             used = (
                 f"{len(record.hypotheticals)} hypotheticals"
                 if record.hypotheticals
@@ -154,7 +156,7 @@ class Retrieval(Generic[T]):
         return query, await self._embedded_feedback(io, query)
 
     async def _embedded_query(self, io: Runtime) -> Array:
-        vector = _checked(await io.call(self.embedder.query, self.query))
+        vector = embedded(await io.call(self.embedder.query, self.query))
         if vector.ndim != 1:
             raise ValueError(
                 f"the embedder gave shape {vector.shape} for one query, not one vector"
@@ -173,7 +175,7 @@ class Retrieval(Generic[T]):
                     raise
                 record.fallback = f"embedding failed: {summary(error)}"
                 record.hypotheticals, texts, vectors = [], [], []
-        feedback = paired(query, _checked(vectors))[1]
+        feedback = paired(query, embedded(vectors))[1]
         if len(feedback) != len(texts):
             raise ValueError(f"the embedder gave {len(feedback)} vectors for {len(texts)} texts")
         return feedback
@@ -186,6 +188,7 @@ class Retrieval(Generic[T]):
         trust = guard.Trust(np.ones(count), {})
         if self._mentions and count:
             trust = guard.assess(self._mentions, q, feedback, unrelated)
+        self._trust = trust
         record.trust, record.distrusted = trust.each.tolist(), trust.reasons
         record.weights = [0.0] * count
         if not trust.kept.any():
@@ -200,7 +203,7 @@ class Retrieval(Generic[T]):
         if self._mentions:
             if options.fusion is fuse:
                 angle = min(guard.stride(q, feedback, options.regularization), options.angle_cap)
-            vector = guard.turned(q, vector, angle * trust.each.max())
+            vector = guard.turned(q, vector, angle * trust.overall)
 
         weights = np.zeros(count)
         weights[trust.kept] = fusion.weights
@@ -220,14 +223,11 @@ class Retrieval(Generic[T]):
         if not record.rescored:
             return [candidate.item for candidate in candidates]
         # First-pass documents would only vote for themselves.
-        evidence = (
-            []
-            if record.source == "store"
-            else list(zip(record.hypotheticals, record.trust, strict=True))
-        )
+        kept = self._trust.kept & (record.source != "store")
+        evidence = list(compress(record.hypotheticals, kept)), self._trust.overall
         texts, scores = [c.text for c in candidates], [c.score for c in candidates]
         with self._timed("rescore"):
-            order = await io.call(Call(rescore.order), self.query, evidence, texts, scores)
+            order = await io.call(Call(rescore.order), self.query, *evidence, texts, scores)
         best = zip(order[: store.k], scores, strict=False)
         return [store.with_score(candidates[index].item, score) for index, score in best]
 
@@ -245,10 +245,3 @@ class Retrieval(Generic[T]):
         start = time.perf_counter()
         yield
         self._record.timings[step] = time.perf_counter() - start
-
-
-def _checked(vectors: ArrayLike) -> Array:
-    array = as_floats(vectors, "the embedder's output").astype(np.float64)
-    if not np.isfinite(array).all():  # some stores accept NaN and return arbitrary hits
-        raise ValueError("the embedder's output contains NaN or infinity")
-    return array

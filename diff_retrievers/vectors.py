@@ -19,6 +19,19 @@ def as_floats(values: ArrayLike, name: str) -> Array:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
+def embedded(vectors: ArrayLike) -> Array:
+    """An embedder's output, checked: some stores accept NaN and return arbitrary hits."""
+    array = as_floats(vectors, "the embedder's output").astype(np.float64)
+    if not np.isfinite(array).all():
+        raise ValueError("the embedder's output contains NaN or infinity")
+    return array
+
+
+def nearly_equal(left: Array, right: Array) -> bool:
+    """Whether one embedder could have made both, given the noise of hosted models."""
+    return left.shape == right.shape and bool(length(left - right) <= 0.05 * length(right))
+
+
 def dot(left: Array, right: Array) -> Array:
     products: Array = np.vecdot(left, right)
     return products

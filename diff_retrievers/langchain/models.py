@@ -25,6 +25,9 @@ _BASES = (SimpleChatModel, BaseChatModel, SimpleLLM, BaseLLM)
 
 
 def langchain_embedder(embeddings: Embeddings) -> Embedder:
+    # A store that still has a HyDE embedder must not generate a second time.
+    embeddings = getattr(embeddings, "base_embeddings", embeddings)
+
     def call(name: str) -> Call[Any]:
         twin = getattr(embeddings, f"a{name}", None)
         return Call(getattr(embeddings, name), twin if twin and really_awaits(twin) else None)

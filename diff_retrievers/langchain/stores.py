@@ -61,8 +61,7 @@ class Redirection:
         if not hasattr(embeddings, "embed_query"):  # some stores take a bare function of one text
             each = Call(lambda texts: [embeddings(text) for text in texts])
             return Embedder.symmetric(each, lambda: fingerprint(embeddings))
-        # A store that still has a HyDE embedder must not generate a second time.
-        return langchain_embedder(getattr(embeddings, "base_embeddings", embeddings))
+        return langchain_embedder(embeddings)
 
     def store(self, query: str, search_type: str, keywords: Mapping[str, Any]) -> Store[Document]:
         def search(vector: list[float], k: int) -> list[Candidate[Document]]:

@@ -15,6 +15,10 @@ from diff_retrievers.models import LLM, Embedder, Messages, Reply, Request, fing
 from diff_retrievers.runtime import Call, really_awaits
 
 
+def as_bundle(query: str | QueryBundle) -> QueryBundle:
+    return query if isinstance(query, QueryBundle) else QueryBundle(query)
+
+
 def llama_embedder(model: BaseEmbedding, bundle: QueryBundle | None = None) -> Embedder:
     """`model`, honouring the vector or the embedding strings that `bundle` already has."""
 

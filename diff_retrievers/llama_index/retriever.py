@@ -1,26 +1,24 @@
 """The LlamaIndex retriever."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from llama_index.core.base.embeddings.base import BaseEmbedding
 from llama_index.core.llms import LLM
 from llama_index.core.retrievers import BaseRetriever, VectorIndexRetriever
-from llama_index.core.schema import MetadataMode, NodeWithScore, QueryBundle, QueryType
-from llama_index.core.vector_stores.types import VectorStoreQueryMode
+from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 
 from diff_retrievers.explanation import Explanation
 from diff_retrievers.llama_index.models import (
+    as_bundle,
     configured_llm,
     llama_embedder,
     llama_llm,
     llama_prompt,
 )
+from diff_retrievers.llama_index.stores import llama_store
 from diff_retrievers.options import check_count
-from diff_retrievers.pipeline import Candidate, Pipeline, Retrieval, Store
-from diff_retrievers.runtime import TASKS, THREADS, Call, Runtime, really_awaits
+from diff_retrievers.pipeline import Pipeline, Retrieval
+from diff_retrievers.runtime import TASKS, THREADS, Call, Runtime
 
 
 class DiffRetriever(BaseRetriever):
@@ -72,7 +70,7 @@ class DiffRetriever(BaseRetriever):
         return (await self._retrieval(query_bundle).arun()).results
 
     async def _explain(self, io: Runtime, query: QueryType) -> Explanation[NodeWithScore]:
-        bundle = query if isinstance(query, QueryBundle) else QueryBundle(query)
+        bundle = as_bundle(query)
         record = await self._retrieval(bundle).steps(io)
         enter = Call(self._handle_recursive_retrieval, self._ahandle_recursive_retrieval)
         record.results = await io.call(enter, bundle, record.results)
@@ -80,34 +78,10 @@ class DiffRetriever(BaseRetriever):
 
     def _retrieval(self, bundle: QueryBundle) -> Retrieval[NodeWithScore]:
         embedder = llama_embedder(self._embed_model, bundle)
-        return Retrieval(self.pipeline, bundle.query_str, self._llm, embedder, self._store(bundle))
-
-    def _store(self, bundle: QueryBundle) -> Store[NodeWithScore]:
-        inner: Any = self._retriever
-        is_vector = isinstance(inner, VectorIndexRetriever)
-
-        def search(name: str) -> Callable[[list[float], int], Any]:
-            def run(vector: list[float], k: int) -> Any:
-                retriever = copy.copy(inner)
-                if is_vector:
-                    retriever.similarity_top_k = k
-                # An app's own `retrieve` may filter, so it is never bypassed.
-                stock = getattr(type(inner), name) is getattr(BaseRetriever, name)
-                method = getattr(retriever, f"_{name}" if stock else name)
-                return method(replace(bundle, embedding=vector))
-
-            return run
-
-        def candidates(nodes: list[NodeWithScore]) -> list[Candidate[NodeWithScore]]:
-            nodes = nodes if is_vector else nodes[: self._k]
-            return [Candidate(n, n.get_content(MetadataMode.EMBED), n.score) for n in nodes]
-
-        native = really_awaits(inner._aretrieve)
-        native = native and (not is_vector or really_awaits(inner._vector_store.aquery))
-        call = Call(search("retrieve"), search("aretrieve") if native else None)
-        return Store(
-            call.adapt(lambda run, *args: run(*args), candidates),
-            self._k or (inner.similarity_top_k if is_vector else 1),
-            is_vector and inner._vector_store_query_mode == VectorStoreQueryMode.DEFAULT,
-            with_score=lambda node, score: NodeWithScore(node=node.node, score=score),
+        return Retrieval(
+            self.pipeline,
+            bundle.query_str,
+            self._llm,
+            embedder,
+            llama_store(self._retriever, bundle, self._k),
         )

@@ -12,6 +12,7 @@ from llama_index.core.schema import QueryBundle, QueryType
 
 from diff_retrievers.explanation import Explanation
 from diff_retrievers.llama_index.models import (
+    as_bundle,
     configured_llm,
     llama_embedder,
     llama_llm,
@@ -50,7 +51,7 @@ class DiffQueryTransform(BaseQueryTransform):
 
     def explain(self, query: QueryType) -> Explanation[None]:
         """The fused vector, with everything that led to it."""
-        bundle = query if isinstance(query, QueryBundle) else QueryBundle(query)
+        bundle = as_bundle(query)
         embedder = llama_embedder(self._embed_model, bundle)
         return Retrieval[None](self.pipeline, bundle.query_str, self._llm, embedder).run()
 

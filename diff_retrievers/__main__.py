@@ -1,0 +1,3 @@
+from diff_retrievers.cli import main
+
+raise SystemExit(main())

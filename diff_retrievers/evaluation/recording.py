@@ -1,0 +1,172 @@
+"""Hypotheticals for a dataset: read from a file, or generated and saved as they arrive."""
+
+import json
+import random
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from diff_retrievers.evaluation.datasets import Dataset
+from diff_retrievers.evaluation.tables import Row, json_rows
+from diff_retrievers.failures import GenerationError
+from diff_retrievers.generation import Samples, Writer
+from diff_retrievers.models import LLM, digest
+from diff_retrievers.options import MAX_HYPOTHETICALS, Options
+from diff_retrievers.runtime import THREADS, in_thread
+from diff_retrievers.storage import FORMAT_VERSION, check_format
+from diff_retrievers.terminal import note, progress
+
+_COLUMNS = {
+    name: (name.replace("_", ""),)
+    for name in ("query_id", "query", "texts", "correct", "generator", "format")
+}
+_QUESTION_PROMPT = (
+    "Passage:\n{passage}\n\nSomeone who has not seen this passage searches for what it says. "
+    "Write the one question that they would type. Reply with the question alone.\nQuestion:"
+)
+
+
+@dataclass
+class Recording:
+    texts: dict[str, list[str]] = field(default_factory=dict)
+    correct: dict[str, list[bool | None]] = field(default_factory=dict)
+
+
+def read_recording(file: Path, dataset: Dataset) -> Recording:
+    recording = Recording()
+    for row in json_rows(file, _COLUMNS):
+        check_format(row.values.get("format", FORMAT_VERSION), file)
+        id_, texts = row.text("query_id"), row.values.get("texts")
+        if id_ not in dataset.queries:
+            raise row.error(f"unknown query {id_!r}")
+        if id_ in recording.texts:
+            raise row.error(f"duplicate query id {id_!r}")
+        if _plain(row.text("query")) != _plain(dataset.queries[id_]):
+            raise row.error(
+                f"recorded for another text than query {id_!r} has: {dataset.queries[id_]!r}"
+            )
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+            raise row.error("texts must be a list of strings")
+        if len(texts) > MAX_HYPOTHETICALS:
+            raise row.error(f"more than {MAX_HYPOTHETICALS} texts")
+        labels = _labels(row, len(texts))
+        kept = [index for index, text in enumerate(texts) if text.strip()]
+        recording.texts[id_] = [texts[index].encode(errors="replace").decode() for index in kept]
+        if any(labels[index] is not None for index in kept):
+            recording.correct[id_] = [labels[index] for index in kept]
+    return recording
+
+
+def record_hypotheticals(
+    file: Path, dataset: Dataset, ids: Sequence[str], llm: LLM, options: Options
+) -> Recording:
+    _generate(file, "Writing hypotheticals", {i: dataset.queries[i] for i in ids}, llm, options)
+    wanted = set(ids)
+    return Recording({i: t for i, t in read_recording(file, dataset).texts.items() if i in wanted})
+
+
+def write_questions(file: Path, dataset: Dataset, count: int, llm: LLM, options: Options) -> None:
+    """Give a dataset that has no questions some, each written from the one passage it should find."""
+    dataset.passages = [(f"{id_}#{n}", text) for n, (id_, text) in enumerate(dataset.passages)]
+    substantial = [passage for passage in dataset.passages if len(passage[1]) >= 80]
+    order = random.Random(0).sample(substantial, len(substantial))
+    chosen = {id_: text[:4000] for id_, text in order[:count]}
+    asking = replace(options, n_hypotheticals=1, prompt=_QUESTION_PROMPT, max_words=None)
+    _generate(file, "Writing questions", chosen, llm, asking)
+    for row in json_rows(file, _COLUMNS):
+        if (id_ := row.text("query_id")) in chosen and row.values["texts"]:
+            dataset.queries[f"q:{id_}"] = row.values["texts"][0].splitlines()[0].strip('" ')
+            dataset.relevant[f"q:{id_}"] = {id_: 1}
+    dataset.warn(
+        "The questions are model-written, each from the passage that counts as its answer. "
+        "They favour word overlap, so they flatter the bare query and rescoring."
+    )
+
+
+def _generate(file: Path, task: str, inputs: Mapping[str, str], llm: LLM, options: Options) -> None:
+    """Append a row for each input that the file lacks."""
+    n = options.n_hypotheticals
+    writer = Writer(replace(options, wait_for_all=True, on_failure="fallback"))
+    generator = digest(llm.identity(), writer.prompt("?"), n, options.max_words)[:16]
+    done = _finished(file, generator, inputs)
+    todo = [id_ for id_ in inputs if id_ not in done]
+    calls = len(todo) * (1 if options.use_n or llm.prefers_n else n)
+    note(f"{task}: {calls:,} LLM calls for {len(todo):,} items; {len(done):,} are already saved.")
+    at_once = 1 if llm.prefers_n else max(1, min(options.max_concurrency // n, 8))
+
+    def write(id_: str) -> Samples:
+        return THREADS.run(lambda io: writer.write(io, llm, inputs[id_]))
+
+    failures = []
+    with file.open("a", encoding="utf-8") as saved, progress(task, len(todo)) as advance:
+        for id_, samples in _as_completed(write, todo, at_once):
+            if samples.outage and not samples.texts:
+                failures.append(samples.failure)
+            else:
+                row = {"query_id": id_, "query": inputs[id_], "texts": samples.texts}
+                print(
+                    json.dumps(row | {"generator": generator, "format": FORMAT_VERSION}),
+                    file=saved,
+                    flush=True,
+                )
+            advance(1)
+    if failures:
+        raise GenerationError(
+            f"{len(failures):,} items got no text ({failures[0]}). The others are saved in {file}; "
+            "run the same command again to finish"
+        )
+
+
+def _finished(file: Path, generator: str, inputs: Mapping[str, str]) -> set[str]:
+    if not file.exists():
+        return set()
+    content = file.read_bytes()
+    torn = content[content.rfind(b"\n") + 1 :]
+    if torn and not torn.rstrip().endswith(b"}"):  # a kill or a full disk cut the last row short
+        with file.open("r+b") as stream:
+            stream.truncate(len(content) - len(torn))
+    done = set()
+    for row in json_rows(file, _COLUMNS):
+        id_, text = row.text("query_id"), row.text("query")
+        if row.values.get("generator") != generator or _plain(inputs.get(id_, text)) != _plain(
+            text
+        ):
+            raise row.error(
+                "written with another LLM, prompt, n or text; use another output folder, "
+                "or pass this file as the hypotheticals"
+            )
+        done.add(id_)
+    if torn.rstrip().endswith(b"}"):
+        with file.open("ab") as stream:
+            stream.write(b"\n")
+    return done
+
+
+def _as_completed(
+    function: Callable[[str], Samples], items: Sequence[str], at_once: int
+) -> Iterator[tuple[str, Samples]]:
+    waiting = list(reversed(items))
+    running: dict[Future[Samples], str] = {}
+    while waiting or running:
+        while waiting and len(running) < at_once:
+            item = waiting.pop()
+            running[in_thread(partial(function, item))] = item
+        for future in wait(running, return_when="FIRST_COMPLETED").done:
+            yield running.pop(future), future.result()
+
+
+def _labels(row: Row, count: int) -> list[bool | None]:
+    labels: Any = row.values.get("correct") or [None] * count
+    if not (
+        isinstance(labels, list) and len(labels) == count and all(x in (0, 1, None) for x in labels)
+    ):
+        raise row.error("correct must hold one true, false or null for each text")
+    return [None if label is None else bool(label) for label in labels]
+
+
+def _plain(text: str) -> list[str]:
+    return unicodedata.normalize("NFC", text).split()

@@ -1,0 +1,14 @@
+"""Splits text into sentences that fit a small NLI model."""
+
+import re
+
+from semantic_text_splitter import TextSplitter
+
+# Not after an initial or a title such as "Dr.", and also in text that is all lower case.
+_BOUNDARY = re.compile(r"(?<=[a-z\d)\"]{2}[.!?])\s+(?=[A-Z\"])|(?<= \.)\s+|(?<=[。！？])|\n+")
+_LONGEST = TextSplitter(400)
+
+
+def sentences(text: str) -> list[str]:
+    pieces = (piece for sentence in _BOUNDARY.split(text) for piece in _LONGEST.chunks(sentence))
+    return [piece for piece in pieces if any(map(str.isalpha, piece)) or len(piece) > 3]

@@ -1,0 +1,131 @@
+"""A folder's chunks in an embedded Chroma, kept in step with its files."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import chromadb
+import numpy as np
+from filelock import FileLock
+
+from diff_retrievers.chroma import chroma_search
+from diff_retrievers.documents import Chunk, chunks_of, list_files
+from diff_retrievers.identity import probe, proven_identity
+from diff_retrievers.models import Embedder, digest
+from diff_retrievers.storage import Table, cache_folder
+from diff_retrievers.terminal import note, progress
+from diff_retrievers.vectors import embedded
+
+_BATCH = 256  # chunks; also the most that an interruption costs, beyond the file at hand
+Record = dict[str, Any]
+
+
+@contextmanager
+def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
+    """Each embedder has an index of its own. One process at a time may use it, as Chroma needs."""
+    identity = proven_identity(embedder, probe(embedder))
+    home = cache_folder() / "indexes" / digest(str(folder.resolve()), identity)[:24]
+    manifest = Table(home / "files.sqlite")
+    lock = FileLock(home / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except TimeoutError:
+        note("Waiting for another run on this folder.")
+        lock.acquire()
+    try:
+        settings = chromadb.Settings(anonymized_telemetry=False)
+        with chromadb.PersistentClient(home / "chroma", settings) as client:  # type: ignore[attr-defined]
+            collection = client.get_or_create_collection(
+                "chunks", {"hnsw": {"space": "cosine"}}, embedding_function=None
+            )
+            yield FolderIndex(folder, embedder, collection, manifest)
+    finally:
+        lock.release()
+
+
+class FolderIndex:
+    def __init__(
+        self, folder: Path, embedder: Embedder, collection: chromadb.Collection, manifest: Table
+    ) -> None:
+        self._folder, self._embedder = folder, embedder
+        self._collection, self._manifest = collection, manifest
+        self.search = chroma_search(collection)
+
+    def __len__(self) -> int:
+        return self._collection.count()
+
+    def update(self) -> dict[str, str]:
+        """Embed new and changed files and forget deleted ones. Returns why files were skipped."""
+        listing = list_files(self._folder)
+        records = {name: json.loads(value) for name, value in self._manifest.items().items()}
+        self._forget([name for name in records if name not in listing.files])
+        stamps = {name: _stamp(path) for name, path in listing.files.items()}
+        stale = [name for name in stamps if records.get(name, {}).get("stamp") != stamps[name]]
+        batch: dict[str, list[Chunk]] = {}
+        with progress("Indexing files", len(stale)) as advance:
+            for name in stale:
+                old = records.get(name, {})
+                records[name], chunks = _read(listing.files[name], stamps[name], old)
+                if chunks is None:
+                    self._record({name: records[name]})
+                else:
+                    batch[name] = chunks
+                if name == stale[-1] or len(batch) + sum(map(len, batch.values())) >= _BATCH:
+                    self._replace(batch, records)
+                    batch = {}
+                advance(1)
+        problems = {name: records[name].get("problem") for name in listing.files}
+        return listing.skipped | {name: why for name, why in problems.items() if why}
+
+    def _replace(self, files: dict[str, list[Chunk]], records: dict[str, Record]) -> None:
+        rows = [
+            (name, i, chunk) for name, chunks in files.items() for i, chunk in enumerate(chunks)
+        ]
+        self._drop_chunks(list(files))
+        for start in range(0, len(rows), _BATCH):
+            part = rows[start : start + _BATCH]
+            texts = [chunk.text for _, _, chunk in part]
+            self._collection.upsert(
+                ids=[f"{name}#{number}" for name, number, _ in part],
+                embeddings=embedded(self._embedder(texts)).astype(np.float32),
+                documents=texts,
+                metadatas=[{"source": name, "page": chunk.page or 0} for name, _, chunk in part],
+            )
+        self._record({name: records[name] for name in files})
+
+    def _forget(self, names: list[str]) -> None:
+        self._drop_chunks(names)
+        self._manifest.mdelete(names)
+
+    def _drop_chunks(self, names: list[str]) -> None:
+        # A blank record comes first, so that a run killed after this point redoes these files.
+        self._record({name: {} for name in names})
+        for start in range(0, len(names), _BATCH):
+            where: Any = {"source": {"$in": names[start : start + _BATCH]}}
+            self._collection.delete(where=where)
+
+    def _record(self, records: dict[str, Record]) -> None:
+        self._manifest.mset((name, json.dumps(record).encode()) for name, record in records.items())
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _read(path: Path, stamp: list[int], old: Record) -> tuple[Record, list[Chunk] | None]:
+    """The file's new record and its chunks, which are None if its content is as it was."""
+    record: Record = {"stamp": stamp}
+    try:
+        content = path.read_bytes()
+        record["sha256"] = hashlib.sha256(content).hexdigest()
+        if record["sha256"] == old.get("sha256"):
+            return old | record, None
+        return record, chunks_of(path.name, content)
+    except OSError as error:
+        return {"problem": error.strerror}, []
+    except ValueError as error:
+        return record | {"problem": str(error)}, []
