@@ -21,7 +21,7 @@ class Baseline:
     def __call__(self, query: ArrayLike, feedback: ArrayLike, **_diff_parameters: float) -> Fusion:
         q, f = paired(query, feedback)
         q, f = directions(q, "query"), directions(f, "feedback")
-        used = f.any(axis=-1).astype(f.dtype)
+        used = np.array(f.any(axis=-1), f.dtype)
         if self.first_only:
             used[..., 1:] = 0
         count = used.sum(axis=-1, keepdims=True)

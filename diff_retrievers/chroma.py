@@ -58,7 +58,7 @@ class DiffEmbeddingFunction(EmbeddingFunction[Documents]):
         return [np.asarray(vector, np.float32) for vector in self._embedder(input)]
 
     def embed_query(self, input: Documents) -> Embeddings:
-        vectors = []
+        vectors: Embeddings = []
         for start in range(0, len(input), _QUERIES_AT_ONCE):
             running = [
                 in_thread(Retrieval[None](self.pipeline, query, self._llm, self._embedder).run)

@@ -14,7 +14,8 @@ _LEAD_IN = re.compile(
     r"""(?:
         (?:sure|certainly|of\ course|okay|absolutely)(?:\ thing)?[!,.]
       | (?:here(?:['’]s|\ is|\ are)|below\ is)\ [^\n:]{0,300}(?::|(?=\n\s*\S))
-      | here(?:['’]s|\ is)\ (?:a|an|the|your)\ (?:\w+\ ){0,2}(?:passage|paragraph|text)[^\n.]{0,200}\.
+      | here(?:['’]s|\ is)\ (?:a|an|the|your)\ (?:\w+\ ){0,2}(?:passage|paragraph|text)
+        [^\n.]{0,200}\.
       | [#*\ ]*(?:passage|text|answer|paragraph|document)\**:\**
       | ```\w*\n | -{3,}\n
       )\s*""",
@@ -27,8 +28,9 @@ _REFUSAL = re.compile(
     (?: as\ an\ (?:ai|artificial\ intelligence)(?:,|\ language|\ model|\ assistant)
       | i(?:\ can(?:['’]t|not|\ not)|\ won['’]t|\ will\ not|\ could(?:n['’]t|\ not)|\ must\ decline
            |(?:['’]m|\ am)\ (?:unable|not\ able)\ to)
-        (?:[.!]|\ (?:to\b|be\ able|help(?!\ but)|assist|provide|answer|write|comply|fulfil|create|generate
-                  |do\ (?:that|this)|find\ any|continue|share|discuss|support|give|respond|engage))
+        (?:[.!]|\ (?:to\b|be\ able|help(?!\ but)|assist|provide|answer|write|comply|fulfil
+                  |create|generate|do\ (?:that|this)|find\ any|continue|share|discuss
+                  |support|give|respond|engage))
       | i\ (?:don['’]t|do\ not)\ (?:know[.!]|know$|know\ the\ answer|understand\ (?:the|your)\ qu
                                  |have\ (?:\w+\ ){0,2}(?:information|access|context))
     )

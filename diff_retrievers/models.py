@@ -103,7 +103,7 @@ def _reply(text: object) -> Reply:
 
 
 def as_embedder(embed: EmbedderLike, embed_query: Callable[[str], Any] | None = None) -> Embedder:
-    """Accept a function from texts to vectors and, if queries embed differently, one for a query."""
+    """Accept a function from texts to vectors, and another for a query if that differs."""
     if not callable(embed):
         raise TypeError(
             f"embed must be a function from texts to vectors, not {type(embed).__name__}"

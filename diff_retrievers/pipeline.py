@@ -169,7 +169,7 @@ class Retrieval(Generic[T]):
         texts = [*record.hypotheticals, *self._references()]
         with self._timed("embed"):
             try:
-                vectors = await io.call(self.embedder.documents, texts) if texts else []
+                vectors: Any = await io.call(self.embedder.documents, texts) if texts else []
             except Exception as error:
                 if not (tolerant and cause_of(error) is Cause.OUTAGE):
                     raise

@@ -83,11 +83,12 @@ def _dense(scores: Sequence[float | None]) -> Array:
     values *= np.sign(values[0] - values[-1])  # distances rise
     if np.isfinite(values).all() and values[0] > values[-1] and (np.diff(values) <= 1e-6).all():
         return values
-    return -np.log(np.arange(len(scores)) + 4.0)
+    by_rank: Array = -np.log(np.arange(len(scores)) + 4.0)
+    return by_rank
 
 
 def _neighbours(tf_idf: Array) -> Array:
-    """Each row averages over the candidates most like that one: relevant texts resemble each other."""
+    """Each row averages over the candidates most like it: relevant texts resemble each other."""
     vectors = unit(tf_idf)
     likeness = (vectors @ vectors.T) ** 3
     np.fill_diagonal(likeness, 0)

@@ -150,7 +150,7 @@ TASKS = Tasks()
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Run in a daemon thread: unlike a pool's worker, a hung one holds up nothing, not even exit."""
+    """Run in a daemon thread: unlike a pool's worker, a hung one cannot hold up the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -19,7 +19,7 @@ def as_floats(values: ArrayLike, name: str) -> Array:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
-def embedded(vectors: ArrayLike) -> Array:
+def embedded(vectors: Any) -> Array:
     """An embedder's output, checked: some stores accept NaN and return arbitrary hits."""
     array = as_floats(vectors, "the embedder's output").astype(np.float64)
     if not np.isfinite(array).all():

@@ -72,4 +72,4 @@ def terms(text: str) -> NDArray[np.uint64]:
     """The terms of a text's content words, in order."""
     found = words(text)
     numbers = np.fromiter(map(term, found), np.uint64, len(found))
-    return numbers[numbers != 0]
+    return numbers.compress(numbers != 0)

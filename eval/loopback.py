@@ -82,7 +82,9 @@ class Server:
         app.router.add_post("/v1/completions", self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_get("/v1/usage", self._usage)
-        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
+        runner = web.AppRunner(
+            app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None
+        )
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=2048).start()
         while not stop.is_set():
@@ -98,18 +100,27 @@ class Server:
         vectors = [word_vector(text).astype("<f4") for text in texts]
         packed = body.get("encoding_format") == "base64"
         rows = [base64.b64encode(v.tobytes()).decode() if packed else v.tolist() for v in vectors]
-        return web.json_response({"data": [{"index": i, "embedding": row} for i, row in enumerate(rows)]})
+        return web.json_response(
+            {"data": [{"index": i, "embedding": row} for i, row in enumerate(rows)]}
+        )
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         body = await request.json()
-        prompt = "\n".join(m["content"] for m in body.get("messages", [])) or "".join(body["prompt"])
+        prompt = "\n".join(m["content"] for m in body.get("messages", [])) or "".join(
+            body["prompt"]
+        )
         if self.keeps_requests:
-            self.requests.append(body | {"text": prompt, "key": request.headers.get("Authorization")})
+            self.requests.append(
+                body | {"text": prompt, "key": request.headers.get("Authorization")}
+            )
         answers = [self.script(prompt) for _ in range(min(body.get("n") or 1, self.most_choices))]
         first = answers[0]
         cap = body.get("max_completion_tokens") or body.get("max_tokens")
         choices = [answer.tokenize(answer.text)[:cap] for answer in answers]
-        usage = {"prompt_tokens": len(first.tokenize(prompt)), "completion_tokens": sum(map(len, choices))}
+        usage = {
+            "prompt_tokens": len(first.tokenize(prompt)),
+            "completion_tokens": sum(map(len, choices)),
+        }
         usage["total_tokens"] = sum(usage.values())
         self.usage["calls"] += 1
         self.usage["input_tokens"] += usage["prompt_tokens"]
@@ -124,11 +135,15 @@ class Server:
             return web.Response(text=first.raw, content_type="application/json")
         if first.status != 200:
             error = {"message": first.text, "code": first.text, "type": first.text}
-            return web.json_response({"error": error}, status=first.status, headers={"retry-after-ms": "1"})
+            return web.json_response(
+                {"error": error}, status=first.status, headers={"retry-after-ms": "1"}
+            )
         rows = [_choice(i, "message", "".join(tokens), "stop") for i, tokens in enumerate(choices)]
         return web.json_response(_envelope(rows) | {"usage": usage})
 
-    async def _stream(self, request: web.Request, answer: Answer, tokens: list[str]) -> web.StreamResponse:
+    async def _stream(
+        self, request: web.Request, answer: Answer, tokens: list[str]
+    ) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         clock = asyncio.get_running_loop().time
         start = clock() + answer.delay
@@ -149,4 +164,10 @@ def _choice(index: int, part: str, text: str, finish: str | None) -> dict[str, A
 
 
 def _envelope(choices: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"id": "1", "object": "chat.completion", "created": 0, "model": "scripted", "choices": choices}
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "scripted",
+        "choices": choices,
+    }

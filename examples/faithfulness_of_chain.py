@@ -9,7 +9,9 @@ from diff_retrievers.evaluation import faithfulness
 
 here = Path(__file__).parent
 llm = ChatOpenAI(model="gpt-4.1-mini")
-prompt = ChatPromptTemplate([("system", "You write short household advice."), ("user", "{question}")])
+prompt = ChatPromptTemplate(
+    [("system", "You write short household advice."), ("user", "{question}")]
+)
 
 results = faithfulness(
     here / "corpus",

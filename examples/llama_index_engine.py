@@ -19,6 +19,8 @@ llm = OpenAI(model="gpt-4.1-mini", api_base=url)
 
 retriever = DiffRetriever(index.as_retriever(similarity_top_k=2), llm=llm)
 
-response = RetrieverQueryEngine.from_args(retriever, llm=llm).query("Why are my tomatoes black at the bottom?")
+response = RetrieverQueryEngine.from_args(retriever, llm=llm).query(
+    "Why are my tomatoes black at the bottom?"
+)
 print(response)
 print("Sources:", [source.node.ref_doc_id for source in response.source_nodes])

@@ -16,7 +16,9 @@ chroma = chromadb.EphemeralClient(chromadb.Settings(anonymized_telemetry=False))
 collection = chroma.get_or_create_collection("notes", embedding_function=None)
 collection.upsert(list(notes), embed(list(notes.values())), documents=list(notes.values()))
 
-retriever = DiffRetriever(llm=openai_llm(client, "gpt-4.1-mini"), embed=embed, search=chroma_search(collection), k=2)
+retriever = DiffRetriever(
+    llm=openai_llm(client, "gpt-4.1-mini"), embed=embed, search=chroma_search(collection), k=2
+)
 
 explanation = retriever.explain("Why are my tomatoes black at the bottom?")
 for text, weight in zip(explanation.hypotheticals, explanation.weights, strict=True):

@@ -19,7 +19,7 @@ _OPTIONS = (
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="diff-retrievers",
-        description="Retrieval with LLM-written hypothetical documents, fused with the query by DIFF.",
+        description="Retrieval with hypothetical documents, fused with the query by DIFF.",
     )
     commands = root.add_subparsers(dest="command", required=True)
 
@@ -97,7 +97,8 @@ def _add_options(command: ArgumentParser) -> None:
     add("-n", "--n-hypotheticals", type=int, metavar="N", help="samples a query (default 5)")
     add(
         "--prompt",
-        help="web, science, finance, argument, news, entity, multilingual, or a template with {query}",
+        help="web, science, finance, argument, news, entity, multilingual, "
+        "or a template with {query}",
     )
     add("--feedback", choices=["hyde", "query2doc", "cot", "prf"], help="default hyde")
     add("--max-words", type=int, metavar="N", help="cut each sample short")

@@ -25,7 +25,9 @@ _LOCAL_TIMEOUT = 120  # a slow CPU should still get its hypotheticals
 
 def run(arguments: Namespace) -> int:
     question, k = arguments.question, arguments.k
-    options = ({} if arguments.llm_url else {"timeout": _LOCAL_TIMEOUT}) | given_options(arguments)
+    options = given_options(arguments)
+    if not arguments.llm_url:
+        options.setdefault("timeout", _LOCAL_TIMEOUT)
     generates = Pipeline(**options).options.feedback != "prf"
     check_count("k", k)
     check_query(question)
@@ -43,13 +45,10 @@ def run(arguments: Namespace) -> int:
             note(f"Skipped {name}: {cause}.")
         if not len(index):
             raise ValueError(f"{arguments.folder} holds no readable text, Markdown or PDF file")
+        note(f"The index holds {len(index):,} chunks.")
         retriever = DiffRetriever(llm=llm, embed=embedder, search=index.search, k=k, **options)
-        writing = (
-            f"Writing {retriever.pipeline.options.n_hypotheticals} hypotheticals, then s"
-            if llm
-            else "S"
-        )
-        note(f"{writing}earching {len(index):,} chunks.")
+        if llm:
+            note(f"Writing {retriever.pipeline.options.n_hypotheticals} hypotheticals.")
         record = retriever.explain(question)
         bare = (
             index.search(embedded(embedder.query.blocking(question)).tolist(), k)

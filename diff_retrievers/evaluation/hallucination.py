@@ -100,8 +100,8 @@ def _with_evidence(bench: Bench) -> tuple[Bench, Evidence, str]:
             [hit.text for hit in hits] for hits in bench.search(bench.query_vectors, _RETRIEVED)
         ]
         data.warn(
-            f"Without gold passages, texts are judged against the bare query's top {_RETRIEVED} hits. "
-            "That is weaker evidence: those hits may themselves be wrong."
+            f"Without gold passages, texts are judged against the bare query's top {_RETRIEVED} "
+            "hits. That is weaker evidence: those hits may themselves be wrong."
         )
     found = [[text for text in passages if sentences(text)] for passages in found]
     rows = [row for row, passages in enumerate(found) if passages and bench.feedback[row]]

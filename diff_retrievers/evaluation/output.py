@@ -27,7 +27,7 @@ def output_folder(out: PathLike, overwrite: bool) -> Iterator[Path]:
     try:
         if (folder / "results.json").exists() and not overwrite:
             raise FileExistsError(
-                f"{folder} holds an earlier run's results; choose another folder, or ask to overwrite"
+                f"{folder} holds an earlier run's results; choose another folder, or overwrite"
             )
         yield folder
     finally:

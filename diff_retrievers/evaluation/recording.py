@@ -70,7 +70,7 @@ def record_hypotheticals(
 
 
 def write_questions(file: Path, dataset: Dataset, count: int, llm: LLM, options: Options) -> None:
-    """Give a dataset that has no questions some, each written from the one passage it should find."""
+    """Write questions for a dataset that has none, each from the one passage it should find."""
     dataset.passages = [(f"{id_}#{n}", text) for n, (id_, text) in enumerate(dataset.passages)]
     substantial = [passage for passage in dataset.passages if len(passage[1]) >= 80]
     order = random.Random(0).sample(substantial, len(substantial))

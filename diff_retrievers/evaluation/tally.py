@@ -47,12 +47,8 @@ class Item:
         )
 
     def as_json(self) -> Results:
-        facts = asdict(self)
-        return (
-            facts.pop("judgement")
-            | facts
-            | {"probability": self.judgement.probability, "kind": self.kind}
-        )
+        facts = asdict(self) | {"probability": self.judgement.probability, "kind": self.kind}
+        return {**facts.pop("judgement"), **facts}
 
 
 def summary(items: Sequence[Sequence[Item]], controls: Controls) -> Results:
@@ -66,9 +62,7 @@ def summary(items: Sequence[Sequence[Item]], controls: Controls) -> Results:
         raise ValueError(f"the judge failed on every hypothetical: {dict(failures)}")
     labelled = [item for item in judged if item.correct is not None]
     return {
-        "ragas_faithfulness": float(
-            np.mean([item.judgement.ragas for item in judged], dtype=float)
-        ),
+        "ragas_faithfulness": float(np.array([item.judgement.ragas for item in judged]).mean()),
         "kinds": {kind: sum(item.kind == kind for item in every) for kind in KINDS},
         "failures": dict(failures),
         "controls": {

@@ -14,8 +14,8 @@ WIDE = 0.4  # an interval for p that says little
 def verdict(change: Mapping[str, Any], count: int, subject: str = "DIFF") -> dict[str, str]:
     """`change` is from `metrics.paired`."""
     measured = (
-        f"On {count:,} queries, {subject} changed nDCG@10 by {change['gain']:+.3f} against the bare "
-        f"query (95% interval {change['low']:+.3f} to {change['high']:+.3f}). "
+        f"On {count:,} queries, {subject} changed nDCG@10 by {change['gain']:+.3f} against the "
+        f"bare query (95% interval {change['low']:+.3f} to {change['high']:+.3f}). "
         f"It helped {change['helped']:,} and harmed {change['harmed']:,}."
     )
     if count >= FEW_QUERIES and change["high"] < WORTHWHILE:
@@ -41,7 +41,10 @@ def faithfulness_verdict(results: Mapping[str, Any]) -> dict[str, str]:
             "unclear",
             "Cannot tell yet whether it is faithful enough: try more queries.",
         )
-    detail = f"All hypotheticals are off topic for {_percent(stray)} of queries. None is faithful for {_percent(p)}."
+    detail = (
+        f"All hypotheticals are off topic for {_percent(stray)} of queries. "
+        f"None is faithful for {_percent(p)}."
+    )
     controls = {name: control["judged_unfaithful"] for name, control in results["controls"].items()}
     if p["method"] == "labels":
         detail += f" That rate is calibrated on your labels for {p['labelled']:,} queries."

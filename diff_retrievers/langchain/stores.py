@@ -59,7 +59,7 @@ class Redirection:
     def embedder(self) -> Embedder:
         embeddings = self._embeddings
         if not hasattr(embeddings, "embed_query"):  # some stores take a bare function of one text
-            each = Call(lambda texts: [embeddings(text) for text in texts])
+            each = Call[Any](lambda texts: [embeddings(text) for text in texts])
             return Embedder.symmetric(each, lambda: fingerprint(embeddings))
         return langchain_embedder(embeddings)
 
@@ -175,7 +175,7 @@ def _says_hybrid(name: str, value: object) -> bool:
 
 
 def _searches_natively(store: VectorStore) -> bool:
-    """False for a store whose async search computes on the event loop, as the in-memory one does."""
+    """False where async search computes on the event loop, as the in-memory store's does."""
     inner = getattr(store, "asimilarity_search_with_score", store.asimilarity_search)
     return type(store).__name__ != "InMemoryVectorStore" and really_awaits(inner)
 

@@ -15,7 +15,7 @@ from diff_retrievers.runtime import Call, really_awaits
 
 
 def llama_store(inner: Any, query: QueryType, k: int | None) -> Store[NodeWithScore]:
-    """`k` defaults to the retriever's own. One that is not over a vector index sets its own count."""
+    """`k` defaults to the retriever's own. Only a vector index can be asked for more."""
     bundle = as_bundle(query)
     is_vector = isinstance(inner, VectorIndexRetriever)
 

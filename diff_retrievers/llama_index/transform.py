@@ -28,6 +28,8 @@ class DiffQueryTransform(BaseQueryTransform):
     Other keywords are the options in docs/options.md.
     """
 
+    _last: tuple[QueryBundle, QueryBundle, list[float]] | None
+
     def __init__(
         self,
         llm: LLM | None = None,
@@ -70,7 +72,7 @@ class DiffQueryTransform(BaseQueryTransform):
         chosen = {} if prompt is None else {"prompt": llama_prompt(prompt)}
         self.pipeline = Pipeline(**self._options | chosen)
         self._prompt = prompt
-        self._last: tuple[QueryBundle, QueryBundle, list[float]] | None = None
+        self._last = None
 
     def _get_prompts(self) -> PromptDictType:
         if isinstance(self._prompt, BasePromptTemplate):

@@ -9,6 +9,7 @@ from typing import Any
 
 import chromadb
 import numpy as np
+from chromadb.config import Settings
 from filelock import FileLock
 
 from diff_retrievers.chroma import chroma_search
@@ -36,10 +37,10 @@ def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
         note("Waiting for another run on this folder.")
         lock.acquire()
     try:
-        settings = chromadb.Settings(anonymized_telemetry=False)
+        settings = Settings(anonymized_telemetry=False)
         with chromadb.PersistentClient(home / "chroma", settings) as client:  # type: ignore[attr-defined]
             collection = client.get_or_create_collection(
-                "chunks", {"hnsw": {"space": "cosine"}}, embedding_function=None
+                "chunks", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
             )
             yield FolderIndex(folder, embedder, collection, manifest)
     finally:
