@@ -25,7 +25,7 @@ _SIGN_OFF = re.compile(r"\n(?:let me know|i hope th|would you like|feel free to)
 _REFUSAL = re.compile(
     r"""(?:(?:i['’]m|i\ am)\ (?:\w+\ )?(?:sorry|afraid)|i\ apologi[sz]e|sorry|unfortunately)?
     [,.]?\s*(?:but\ )?
-    (?: as\ an\ (?:ai|artificial\ intelligence)(?:,|\ language|\ model|\ assistant)
+    (?: as\ an\ (?:ai|artificial\ intelligence)(?:,|\ language|\ model|\ assistant|\ trained)
       | i(?:\ can(?:['’]t|not|\ not)|\ won['’]t|\ will\ not|\ could(?:n['’]t|\ not)|\ must\ decline
            |(?:['’]m|\ am)\ (?:unable|not\ able)\ to)
         (?:[.!]|\ (?:to\b|be\ able|help(?!\ but)|assist|provide|answer|write|comply|fulfil

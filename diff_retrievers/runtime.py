@@ -166,8 +166,21 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
 
 def really_awaits(method: Callable[..., Any]) -> bool:
     """False for an `async def` that never awaits: a sync call in disguise, which blocks a loop."""
-    code = getattr(inspect.unwrap(method), "__code__", None)
+    code = getattr(_undecorated(method), "__code__", None)
     return code is None or _awaits(code)
+
+
+def _undecorated(function: Any) -> Any:
+    """LlamaIndex's decorators keep the function only in their closure, so `unwrap` cannot serve."""
+    cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+    for inner in (getattr(function, "__wrapped__", None), *cells):
+        if inner is not function and callable(inner) and _name(inner) == _name(function):
+            return _undecorated(inner)
+    return function
+
+
+def _name(function: Any) -> object:
+    return getattr(function, "__name__", id(function))
 
 
 @functools.cache

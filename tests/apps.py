@@ -40,7 +40,9 @@ def app(framework, url, mode="sync", settings=(), **options):
         return llama_index.DiffRetriever(inner, llm=llama_chat(url, **settings), **options)
     kind = OpenAI if mode == "sync" else AsyncOpenAI
     client = kind(
-        base_url=url, api_key=settings.pop("api_key", KEY), max_retries=settings.pop("max_retries", 2)
+        base_url=url,
+        api_key=settings.pop("api_key", KEY),
+        max_retries=settings.pop("max_retries", 2),
     )
     return retriever(openai_llm(client, settings.pop("model", "scripted"), **settings), **options)
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import settings
 
@@ -66,4 +67,6 @@ def chroma_port(tmp_path_factory):
 def postgres_url():
     if not (url := os.environ.get("TEST_POSTGRES_URL")):
         pytest.skip("set TEST_POSTGRES_URL to a PostgreSQL server with pgvector")
+    with psycopg.connect(url) as connection:  # under a lock, since tests run in parallel
+        connection.execute("SELECT pg_advisory_xact_lock(1); CREATE EXTENSION IF NOT EXISTS vector")
     return url

@@ -5,7 +5,6 @@ import gc
 import itertools
 import random
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -26,7 +25,9 @@ NO_RETRIES = {"max_retries": 0}
 @each_framework
 @each_mode
 @pytest.mark.parametrize("options", [{}, {"guard": False, "rescore": False}, {"max_words": 9}])
-async def test_same_hypotheticals_give_the_same_vector_and_results(framework, mode, options, server):
+async def test_same_hypotheticals_give_the_same_vector_and_results(
+    framework, mode, options, server
+):
     found = app(framework, server.url, mode, wait_for_all=True, **options)
     record = await either(mode, found, "explain", QUERY)
     expected = retriever(**options).explain(QUERY)
@@ -41,7 +42,9 @@ async def test_same_hypotheticals_give_the_same_vector_and_results(framework, mo
 @each_framework
 @each_mode
 @pytest.mark.parametrize(("most_choices", "calls"), [(128, 1), (1, 5), (3, 3)])
-async def test_n_takes_one_call_and_tops_up_a_shortfall(framework, mode, most_choices, calls, server):
+async def test_n_takes_one_call_and_tops_up_a_shortfall(
+    framework, mode, most_choices, calls, server
+):
     number = itertools.count()
     server.script, server.most_choices = lambda _: Answer(write(str(next(number)))), most_choices
     found = app(framework, server.url, mode, use_n=True, wait_for_all=True)
@@ -173,7 +176,6 @@ async def test_two_thousand_mixed_queries_against_a_flaky_server():
         await asyncio.gather(*map(ask, range(500, 2000)))
         assert await asyncio.to_thread(eventually, lambda: ours() <= threads, 30)
     gc.collect()
-    print(max(records), sum(r[1] for r in records), psutil.Process().memory_info().rss - memory, time.ctime())
     assert asyncio.all_tasks() == {asyncio.current_task()}
     assert psutil.Process().memory_info().rss - memory < 100 * 2**20
     assert max(records)[0] < 10 * options["timeout"]  # hung calls last 600 s

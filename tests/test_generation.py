@@ -143,7 +143,9 @@ def test_identical_queries_in_flight_share_calls_but_not_filters():
     records = list(ThreadPoolExecutor(4).map(lambda t: found.explain(QUERY, tenant=t), "abab"))
     assert len(llm.calls) == 5
     assert sorted(record.source for record in records) == ["llm", "shared", "shared", "shared"]
-    assert [{hit.metadata["tenant"] for hit in r.results} for r in records] == list(map(set, "abab"))
+    assert [{hit.metadata["tenant"] for hit in r.results} for r in records] == list(
+        map(set, "abab")
+    )
 
 
 async def test_cancelling_one_of_two_identical_queries_spares_the_other():

@@ -25,7 +25,10 @@ SCANS = [
     "In magnetic resonance imaging, protons aligned by a magnet emit signals as they relax.",
 ]
 CHINESE = ["番茄底部变黑是脐腐病，主要原因是缺钙和浇水不均。", "缺钙会使西红柿果实底部腐烂发黑。"]
-JAPANESE = ["トマトの底が黒くなるのは尻腐れ症で、カルシウム不足が原因です。", "尻腐れ症のトマトは底が黒く腐ります。"]
+JAPANESE = [
+    "トマトの底が黒くなるのは尻腐れ症で、カルシウム不足が原因です。",
+    "尻腐れ症のトマトは底が黒く腐ります。",
+]
 
 
 def explain(query, texts, *model, **options):

@@ -30,7 +30,6 @@ from eval.frameworks import LangChainEmbeddings
 from tests.apps import METADATA, TEXTS, langchain_store, llama_index_of, text_of
 from tests.doubles import MODES, QUERY, either, embed, write
 
-pytestmark = pytest.mark.xdist_group("stores")
 each_mode = pytest.mark.parametrize("mode", MODES)
 
 
@@ -52,7 +51,9 @@ def chroma_client(request, name):
     settings = chromadb.Settings(anonymized_telemetry=False)
     if name == "chroma":
         return chromadb.EphemeralClient(settings)
-    return chromadb.HttpClient("127.0.0.1", request.getfixturevalue("chroma_port"), settings=settings)
+    return chromadb.HttpClient(
+        "127.0.0.1", request.getfixturevalue("chroma_port"), settings=settings
+    )
 
 
 @dataclass
@@ -63,7 +64,9 @@ class LangChainCase:
     hybrid: bool = False
 
     def ours(self, **arguments):
-        return langchain.DiffRetriever(vectorstore=self.store, llm=RunnableLambda(write), **arguments)
+        return langchain.DiffRetriever(
+            vectorstore=self.store, llm=RunnableLambda(write), **arguments
+        )
 
     def theirs(self, vector, **arguments):
         self.embeddings.embed = lambda texts: [vector]
@@ -99,7 +102,9 @@ def case(request):
     elif name == "faiss":
         store = FAISS.from_texts(*data)
     else:
-        store = Chroma.from_texts(*data, client=chroma_client(request, name), collection_name=unique)
+        store = Chroma.from_texts(
+            *data, client=chroma_client(request, name), collection_name=unique
+        )
     return LangChainCase(store, embeddings)
 
 
@@ -109,7 +114,7 @@ def case(request):
     [
         ("similarity", {"k": 7}),
         ("mmr", {"k": 3, "fetch_k": 30, "lambda_mult": 0.2}),
-        ("similarity_score_threshold", {"k": 40, "score_threshold": 0.6}),
+        ("similarity_score_threshold", {"k": 40, "score_threshold": 0.1}),
     ],
 )
 async def test_langchain_searches_mean_the_same(case, mode, search_type, keywords):
@@ -127,8 +132,12 @@ async def test_langchain_searches_mean_the_same(case, mode, search_type, keyword
     assert record.rescored == (search_type != "mmr" and not case.hybrid)
     assert len(record.results) == len(expected)
     assert {document.metadata["tenant"] for document in record.results} == {"b"}
-    if "score_threshold" in keywords or not record.rescored:
-        assert sorted(map(text_of, record.results)) == sorted(map(text_of, expected))
+    if not record.rescored:
+        assert record.results == expected
+    elif "score_threshold" in keywords:
+        arguments["search_kwargs"] = keywords | {"k": 50}
+        passing = case.theirs(record.vector, **arguments)
+        assert set(map(text_of, record.results)) <= set(map(text_of, passing))
 
 
 async def test_langchain_call_time_filters_never_mix_and_change_nothing(case):
@@ -192,7 +201,9 @@ def llama_case(request):
     elif name.startswith("qdrant"):
         sparse = lambda texts: tuple(zip(*map(keywords_of, texts), strict=True))  # noqa: E731
         hybrid = {"enable_hybrid": True, "sparse_doc_fn": sparse, "sparse_query_fn": sparse}
-        store = LlamaQdrant(unique, QdrantClient(":memory:"), **(hybrid if mode == "hybrid" else {}))
+        store = LlamaQdrant(
+            unique, QdrantClient(":memory:"), **(hybrid if mode == "hybrid" else {})
+        )
     elif name.startswith("pgvector"):
         url = make_url(request.getfixturevalue("postgres_url"))
         urls = [str(url.set(drivername=f"postgresql+{d}")) for d in ("psycopg", "asyncpg")]

@@ -177,7 +177,10 @@ def _says_hybrid(name: str, value: object) -> bool:
 def _searches_natively(store: VectorStore) -> bool:
     """False where async search computes on the event loop, as the in-memory store's does."""
     inner = getattr(store, "asimilarity_search_with_score", store.asimilarity_search)
-    return type(store).__name__ != "InMemoryVectorStore" and really_awaits(inner)
+    has_async_client = getattr(store, "async_mode", True)
+    return (
+        type(store).__name__ != "InMemoryVectorStore" and has_async_client and really_awaits(inner)
+    )
 
 
 def _copy(original: Any) -> Any:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import getattr_static
 from typing import Any
 
 from llama_index.core.retrievers import BaseRetriever, VectorIndexRetriever
@@ -25,7 +26,7 @@ def llama_store(inner: Any, query: QueryType, k: int | None) -> Store[NodeWithSc
             if is_vector:
                 retriever.similarity_top_k = count
             # An app's own `retrieve` may filter, so it is never bypassed.
-            stock = getattr(type(inner), name) is getattr(BaseRetriever, name)
+            stock = getattr_static(inner, name) is getattr_static(BaseRetriever, name)
             method = getattr(retriever, f"_{name}" if stock else name)
             return method(replace(bundle, embedding=vector))
 

@@ -20,9 +20,6 @@ FORMS = {
     "runnable": lambda kind, llm: kind(
         llm_chain=PROMPT | llm | StrOutputParser(), base_embeddings=BASE
     ),
-    "LLMChain": lambda kind, llm: kind(
-        llm_chain=LLMChain(llm=llm, prompt=PROMPT), base_embeddings=BASE
-    ),
 }
 
 
@@ -36,7 +33,6 @@ class TestStandardSuite(EmbeddingsIntegrationTests):
         return {"llm": RunnableLambda(write), "base_embeddings": BASE}
 
 
-@pytest.mark.filterwarnings("ignore:The class `LLMChain`")
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("kind", [HypotheticalDocumentEmbedder, DiffEmbeddings])
 async def test_one_program_runs_with_hyde_and_with_diff(kind, form, server):
@@ -47,6 +43,13 @@ async def test_one_program_runs_with_hyde_and_with_diff(kind, form, server):
     assert (await store.asimilarity_search(QUERY))[0].page_content.startswith("blossom")
     assert server.requests
     assert all(QUERY in request["text"] for request in server.requests)
+
+
+@pytest.mark.filterwarnings("ignore:The class `LLMChain`")
+def test_the_legacy_chain_is_accepted(server):
+    chain = LLMChain(llm=langchain_chat(server.url), prompt=PROMPT)
+    vector = DiffEmbeddings(llm_chain=chain, base_embeddings=BASE).embed_query(QUERY)
+    assert vector == retriever(prompt=PROMPT.template).explain(QUERY).vector
 
 
 def test_gives_the_retrievers_vector():

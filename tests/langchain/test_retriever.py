@@ -55,7 +55,9 @@ def reasoner(prompt):
 MODELS = {
     "completion": lambda url: OpenAI(model="scripted", base_url=url, api_key=KEY),
     "bound": lambda url: langchain_chat(url).bind(temperature=0),
-    "fallback": lambda url: RunnableLambda(raising(OSError())).with_fallbacks([langchain_chat(url)]),
+    "fallback": lambda url: RunnableLambda(raising(OSError())).with_fallbacks(
+        [langchain_chat(url)]
+    ),
     "retry": lambda url: langchain_chat(url).with_retry(),
     "chain": lambda url: langchain_chat(url) | StrOutputParser(),
     "streaming": lambda url: langchain_chat(url, streaming=True),

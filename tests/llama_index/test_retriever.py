@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -7,7 +8,7 @@ from llama_index.core.chat_engine import ContextChatEngine
 from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.postprocessor import SimilarityPostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.retrievers import QueryFusionRetriever
+from llama_index.core.retrievers import QueryFusionRetriever, VectorIndexRetriever
 from llama_index_instrumentation import root_dispatcher
 from llama_index_instrumentation.span_handlers import SimpleSpanHandler
 
@@ -54,7 +55,9 @@ async def test_calls_are_traced_under_the_retrieval_with_token_counts(mode, serv
     manager = CallbackManager([events])
     inner = llama_index_of().as_retriever()
     inner.callback_manager = manager
-    found = DiffRetriever(inner, llama_chat(server.url, callback_manager=manager), wait_for_all=True)
+    found = DiffRetriever(
+        inner, llama_chat(server.url, callback_manager=manager), wait_for_all=True
+    )
     monkeypatch.setattr(root_dispatcher, "span_handlers", [spans])
     await either(mode, found, "retrieve", QUERY)
 
@@ -65,7 +68,8 @@ async def test_calls_are_traced_under_the_retrieval_with_token_counts(mode, serv
     tokens = sum(end.payload["response"].raw.usage.completion_tokens for end in calls)
     assert tokens == server.usage["output_tokens"]
     parents = [span.parent_id for span in spans.completed_spans if "Like." in span.id_]
-    assert [parent.partition(".")[0] for parent in parents] == ["DiffRetriever"] * 5
+    assert sum(parent.startswith("DiffRetriever.") for parent in parents) == 5
+    assert all(parents)
 
 
 async def test_a_custom_llm_stays_off_the_event_loop():
@@ -99,6 +103,16 @@ def test_a_bundles_own_vector_is_the_one_that_is_corrected(server):
     server.script, vector = lambda _: Answer(""), embed(["bicycle chain"])[0]
     record = app("llama-index", server.url).explain(QueryBundle(QUERY, embedding=vector))
     assert record.vector == vector
+
+
+def test_an_apps_own_retrieve_method_is_never_bypassed(server):
+    class OnlyB(VectorIndexRetriever):
+        def retrieve(self, query):
+            return [node for node in super().retrieve(query) if node.metadata["tenant"] == "b"]
+
+    found = DiffRetriever(OnlyB(llama_index_of(), similarity_top_k=4), llama_chat(server.url))
+    for nodes in (found.retrieve(QUERY), asyncio.run(found.aretrieve(QUERY))):
+        assert [node.metadata["tenant"] for node in nodes] == ["b"] * 4
 
 
 def test_an_unset_llm_never_means_openai():

@@ -23,7 +23,9 @@ def diff(**arguments):
 async def test_one_program_runs_with_hyde_and_with_diff(kind, server):
     llm, index = llama_chat(server.url), llama_index_of()
     transform = kind(llm=llm, hyde_prompt=PROMPT, include_original=True)
-    assert TransformRetriever(index.as_retriever(), transform).retrieve(QUERY)[0].text[:7] == "blossom"
+    assert (
+        TransformRetriever(index.as_retriever(), transform).retrieve(QUERY)[0].text[:7] == "blossom"
+    )
     assert all(request["text"].endswith(f"On {QUERY}") for request in server.requests)
     transform.update_prompts({"hyde_prompt": PromptTemplate("About {context_str}")})
     engine = TransformQueryEngine(index.as_query_engine(llm=llm), transform)
