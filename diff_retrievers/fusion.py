@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from diff_retrievers.vectors import Array, directions, divide, dot, length, paired, rotate
+from diff_retrievers.vectors import Array, directions, divide, dot, length, paired
 
 REGULARIZATION = 1.0
 MAX_ANGLE = math.pi / 3
 PRF_MAX_ANGLE = math.pi / 12
 
 _MAD_FLOOR = 1e-4  # similarities closer than this differ by rounding, not by quality
-_BLOCK_VALUES = 2**18  # a block of a batch and its temporaries stay in the CPU cache
+_BLOCK_VALUES = 2**21  # a block of a batch stays in the CPU cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +53,17 @@ class Diff:
         check_parameters(regularization, max_angle)
         q, f = paired(query, feedback)
         batch, (count, width) = q.shape[:-1], f.shape[-2:]
-        q = directions(q, "query").reshape(-1, width).astype(np.result_type(q, f), copy=False)
-        f = f.reshape(len(q), count, width)
-        vector, weights = q, np.zeros((len(q), count), q.dtype)
+        q = q.reshape(-1, width).astype(np.result_type(q, f), copy=False)
+        f = f.reshape(len(q), count, width).astype(q.dtype, copy=False)
+        vector, weights = np.empty_like(q), np.zeros((len(q), count), q.dtype)
         angle, confidence = np.zeros((2, len(q)), q.dtype)
-        step = max(1, _BLOCK_VALUES // max(1, count * width))
-        for start in range(0, len(q) if count else 0, step):
-            rows = slice(start, start + step)
-            vector[rows], angle[rows], confidence[rows], weights[rows] = self._four_steps(
-                q[rows], directions(f[rows], "feedback"), regularization, max_angle
-            )
+        step = max(1, _BLOCK_VALUES // (width * (count + 1)))
+        for rows in (slice(start, start + step) for start in range(0, len(q), step)):
+            vector[rows] = directions(q[rows], "query")
+            if count:
+                angle[rows], confidence[rows], weights[rows] = self._four_steps(
+                    vector[rows], f[rows], regularization, max_angle
+                )
         return Fusion(
             vector.reshape(*batch, width),
             angle.reshape(batch)[()],
@@ -72,16 +73,18 @@ class Diff:
 
     def _four_steps(
         self, q: Array, f: Array, regularization: float, max_angle: float
-    ) -> tuple[Array, Array, Array, Array]:
-        # 1. What each item adds to the query: a residual r = l u.
-        similarity = dot(f, q[:, None])
-        residual = f - similarity[..., None] * q[:, None]
-        gram = dot(residual[:, :, None], residual[:, None]).astype(np.float64)
-        lengths = np.sqrt(gram.diagonal(axis1=1, axis2=2))
-        present = (lengths > 0) | (similarity != 0)  # a zero vector is no item at all
-        noise = 1e-5 if f.dtype == np.float32 else 1e-7
-        lengths = np.where(lengths > noise, lengths, 0)
-        cosines = divide(gram, lengths[:, :, None] * lengths[:, None])
+    ) -> tuple[Array, Array, Array]:
+        """Turns the unit queries in place. All but the last lines work on K × K inner products."""
+        f, products = _inner_products(f)
+        norms = np.sqrt(products.diagonal(axis1=1, axis2=2))
+        present = norms > 0  # a zero vector is no item at all
+
+        # 1. What each item adds to the query: a residual r = f - s q = l u.
+        similarity = divide(dot(f, q[:, None]), norms)
+        gram = divide(products, _outer(norms)) - _outer(similarity)
+        squares = gram.diagonal(axis1=1, axis2=2)
+        lengths = np.sqrt(squares * (squares > 50 * np.finfo(f.dtype).eps))  # less is rounding
+        cosines = divide(gram, _outer(lengths))
 
         # 2. How far to believe each item, and the set.
         quality = _item_quality(similarity, present) if self.item_quality else present * 1.0
@@ -96,13 +99,15 @@ class Diff:
             coefficients = np.linalg.solve(system, (weights * lengths)[..., None])[..., 0]
         else:
             coefficients = weights * lengths / (regularization + weights.sum(1, keepdims=True))
-        delta = (divide(coefficients, lengths).astype(q.dtype)[:, None] @ residual)[:, 0]
+        size = np.sqrt(np.maximum(dot(coefficients, dot(cosines, coefficients[:, None])), 0))
 
         # 4. Back to the sphere, no further than the confidence allows.
-        angle = length(delta)
-        if self.capped:
-            angle = np.minimum(angle, (confidence * max_angle).astype(q.dtype))
-        return rotate(q, delta, angle), angle, confidence, weights
+        angle = np.minimum(size, confidence * max_angle) if self.capped else size
+        of_items = divide(coefficients, lengths * size[:, None]) * np.sin(angle)[:, None]
+        q *= (np.cos(angle) - dot(of_items, similarity)).astype(q.dtype)[:, None]
+        q += (divide(of_items, norms).astype(q.dtype)[:, None] @ f)[:, 0]
+        q *= 1 / length(q)[:, None]
+        return angle, confidence, weights
 
 
 def fuse(
@@ -124,6 +129,21 @@ def check_parameters(regularization: float, max_angle: float) -> None:
         raise ValueError(f"regularization must be positive and finite, not {regularization!r}")
     if not 0 <= max_angle <= math.pi:
         raise ValueError(f"max_angle is in radians, from 0 to π, not {max_angle!r}")
+
+
+def _inner_products(f: Array) -> tuple[Array, Array]:
+    """The items, rescaled only if their squares would overflow or vanish, and their products."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        products = dot(f[:, :, None], f[:, None])
+    squares = products.diagonal(axis1=1, axis2=2)
+    if not ((squares > 1e-20) & (squares < 1e20)).all():
+        f = directions(f, "feedback")
+        products = dot(f[:, :, None], f[:, None])
+    return f, products.astype(np.float64)
+
+
+def _outer(values: Array) -> Array:
+    return values[:, :, None] * values[:, None]
 
 
 def _item_quality(similarity: Array, present: Array) -> Array:

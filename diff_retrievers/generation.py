@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterab
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from diff_retrievers.cleaning import answer_of, clean, cut
 from diff_retrievers.failures import Breaker, Cause, GenerationError, cause_of, summary
@@ -37,6 +37,10 @@ class _Outcome:
     reply: Reply = field(default_factory=Reply)
     error: Exception | None = None
     seconds: float = 0.0
+
+    @cached_property
+    def usable(self) -> bool:
+        return bool(clean(self.reply.texts)[0])
 
 
 class Writer:
@@ -171,7 +175,7 @@ class _Flight:
     def _patience(self, outcomes: list[_Outcome]) -> float | None:
         """How long a call may run before it is a straggler; None while too few have arrived."""
         # Failed calls will never arrive, so the majority is of the others.
-        usable = sorted(o.seconds for o in outcomes if clean(o.reply.texts)[0])
+        usable = sorted(o.seconds for o in outcomes if o.usable)
         majority = (len(self._jobs) - len(outcomes) + len(usable)) // 2 + 1
         if self._options.wait_for_all or len(usable) < majority:
             return None

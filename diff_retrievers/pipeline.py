@@ -28,6 +28,7 @@ from diff_retrievers.vectors import Array, angle_between, directions, embedded, 
 
 logger = logging.getLogger("diff_retrievers")
 T = TypeVar("T")
+_BRIEF_CHARACTERS = 120_000
 
 
 @dataclass(frozen=True)
@@ -226,8 +227,11 @@ class Retrieval(Generic[T]):
         kept = self._trust.kept & (record.source != "store")
         evidence = list(compress(record.hypotheticals, kept)), self._trust.overall
         texts, scores = [c.text for c in candidates], [c.score for c in candidates]
+        # Handing a few milliseconds' work to a thread would cost an event loop more than doing it.
+        brief = sum(map(len, texts[: rescore.CANDIDATES])) < _BRIEF_CHARACTERS
         with self._timed("rescore"):
-            order = await io.call(Call(rescore.order), self.query, *evidence, texts, scores)
+            run = (THREADS if brief else io).call
+            order = await run(Call(rescore.order), self.query, *evidence, texts, scores)
         best = zip(order[: store.k], scores, strict=False)
         return [store.with_score(candidates[index].item, score) for index, score in best]
 

@@ -5,15 +5,18 @@ All word statistics come from the candidates themselves, so there is no index to
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from diff_retrievers.vectors import Array, divide, unit
+from diff_retrievers.vectors import Array, divide, dot
 from diff_retrievers.words import terms
 
 CANDIDATES = 50
 _K1, _B = 1.2, 0.75  # BM25's customary values
 _LEAD_TERMS = 10
+Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -42,39 +45,67 @@ def order(
     count = min(len(texts), CANDIDATES)
     if count < 2:
         return list(range(len(texts)))
-    counts, lead = _count_terms([*texts[:count], query, *hypotheticals])
-    candidates, asked, written = counts[:count], counts[count] > 0, counts[count + 1 :]
-    frequency = np.count_nonzero(candidates, axis=0)
-    rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5), dtype=np.float32)
+    found = _Postings.of([*texts[:count], query, *hypotheticals])
+    held, asked = found.where(found.text < count), found.where(found.text == count)
+    written = found.where(found.text > count)
+    frequency = held.by_term()
+    rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5))[held.term]
 
-    wanted = np.flatnonzero(counts[count:].any(axis=0))
-    found = candidates[:, wanted] + weights.lead * lead[:count, wanted]
-    sizes = candidates.sum(axis=1, keepdims=True)
-    bm25 = rarity[wanted] * found / (found + _K1 * (1 - _B + _B * sizes / max(sizes.mean(), 1)))
+    sizes = np.bincount(held.text, held.uses, count)
+    uses = held.uses + weights.lead * held.uses_in_lead
+    bm25 = rarity * uses / (uses + _K1 * (1 - _B + _B * sizes[held.text] / max(sizes.mean(), 1)))
+
+    def match(term_weights: Array) -> Array:
+        return _z(np.bincount(held.text, bm25 * term_weights[held.term], count))
+
     # A term weighs by its uses times the samples that use it: one sample's invention counts little.
-    agreed = written.sum(axis=0) * np.count_nonzero(written, axis=0)
-    words = weights.query * _z(bm25 @ asked[wanted])
-    words += weights.hypotheticals * np.sqrt(trust) * _z(bm25 @ agreed[wanted])
+    agreed = written.by_term(written.uses) * written.by_term()
+    words = weights.query * match(asked.by_term())
+    words += weights.hypotheticals * np.sqrt(trust) * match(agreed)
     if not words.any():
         return list(range(len(texts)))
 
     score = _z(_dense(scores[:count])) + words
-    score += weights.neighbours * _neighbours(np.log1p(candidates) * rarity) @ score
+    score += (
+        weights.neighbours
+        * _neighbours(held, np.log1p(held.uses, dtype=np.float32) * rarity, count)
+        @ score
+    )
     return [*np.argsort(-score, kind="stable").tolist(), *range(count, len(texts))]
 
 
-def _count_terms(texts: Sequence[str]) -> tuple[Array, Array]:
-    """Text-by-term counts: in the whole text, and in its lead."""
-    each = list(map(terms, texts))
-    sizes = np.array([len(found) for found in each])
-    vocabulary, columns = np.unique(np.concatenate(each), return_inverse=True)
-    cells = np.repeat(np.arange(len(texts)), sizes) * len(vocabulary) + columns
-    positions = np.arange(len(cells)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    counts = np.zeros((2, len(texts) * len(vocabulary)), np.float32)
-    np.add.at(counts[0], cells, np.float32(1))
-    np.add.at(counts[1], cells[positions < _LEAD_TERMS], np.float32(1))
-    whole, lead = counts.reshape(2, len(texts), len(vocabulary))
-    return whole, lead
+@dataclass(frozen=True)
+class _Postings:
+    """Parallel arrays, with an element for each term of each text."""
+
+    text: Integers
+    term: Integers
+    uses: Integers
+    uses_in_lead: Integers
+    vocabulary: int
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "_Postings":
+        def numbered(each: list[NDArray[np.uint32]]) -> Integers:
+            text = np.repeat(np.arange(len(each)), list(map(len, each)))
+            return np.concatenate(each, dtype=np.int64) << 16 | text
+
+        each = list(map(terms, texts))
+        pairs, uses = np.unique(numbered(each), return_counts=True)
+        leads = pairs.searchsorted(numbered([found[:_LEAD_TERMS] for found in each]))
+        hashes, text = pairs >> 16, pairs & 0xFFFF
+        term = np.zeros_like(pairs)
+        term[1:] = np.cumsum(hashes[1:] != hashes[:-1])
+        in_lead = np.bincount(leads, minlength=len(pairs))
+        return _Postings(text, term, uses, in_lead, term.max(initial=0) + 1)
+
+    def where(self, mask: NDArray[np.bool_]) -> "_Postings":
+        parts = self.text[mask], self.term[mask], self.uses[mask], self.uses_in_lead[mask]
+        return _Postings(*parts, self.vocabulary)
+
+    def by_term(self, values: Integers | None = None) -> Array:
+        """The sum of `values` for each term, or else the number of texts that have it."""
+        return np.bincount(self.term, values, self.vocabulary).astype(float)
 
 
 def _dense(scores: Sequence[float | None]) -> Array:
@@ -87,18 +118,22 @@ def _dense(scores: Sequence[float | None]) -> Array:
     return by_rank
 
 
-def _neighbours(tf_idf: Array) -> Array:
+def _neighbours(held: _Postings, tf_idf: Array, count: int) -> Array:
     """Each row averages over the candidates most like it: relevant texts resemble each other."""
-    vectors = unit(tf_idf)
-    likeness = (vectors @ vectors.T) ** 3
+    tf_idf = tf_idf / np.sqrt(np.bincount(held.text, tf_idf**2))[held.text]
+    is_shared = held.by_term() > 1  # the other terms, which are most, add nothing to a likeness
+    vectors = np.zeros((count, is_shared.sum() + 1), np.float32)
+    vectors[held.text, (is_shared.cumsum() * is_shared)[held.term]] = tf_idf * is_shared[held.term]
+    # Not a matrix product, which would wake BLAS threads that then spin on the app's cores.
+    likeness = dot(vectors[:, None], vectors) ** 3
     np.fill_diagonal(likeness, 0)
     return divide(likeness, likeness.sum(axis=1, keepdims=True))
 
 
-def _z(values: Array) -> Array:
-    values = values.astype(np.float64)
-    spread = values.std()
+def _z(values: NDArray[Any]) -> Array:
+    centred = values - values.mean()
+    spread = np.sqrt(centred @ centred / len(values))
     if spread <= 1e-6 * np.abs(values).max():  # equal but for rounding
-        return np.zeros_like(values)
-    standard: Array = (values - values.mean()) / spread
+        return np.zeros(len(values))
+    standard: Array = centred / spread
     return standard

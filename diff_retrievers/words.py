@@ -25,6 +25,7 @@ STOP_WORDS = frozenset(
 
 # Words are bytes because translating and splitting bytes is several times faster than a regex.
 _ASCII_WORDS = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256)).lower()
+_BEYOND_ASCII = re.compile("[^\0-\x7f][^\0-\x1f!-\x7f]*")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _PUNCTUATION = re.compile(
     "[\u0080-\u00bf\u00d7\u060c\u061f\u0964\u2000-\u2bff\u3000-\u3004\u3008-\u303f\u30fb]"
@@ -37,11 +38,14 @@ _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 def words(text: str) -> list[bytes]:
     """Lower-case words without accents. Unspaced scripts give overlapping pairs of characters."""
     if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
-        text = _PUNCTUATION.sub(" ", unicodedata.normalize("NFC", text))
-        if _UNSPACED_RUN.search(text):
-            text = _UNSPACED_RUN.sub(_pairs, _UNSPACED_GRAMMAR.sub(" ", text))
+        text = _BEYOND_ASCII.sub(lambda run: _plain(run[0]), text)
     return text.encode(errors="ignore").translate(_ASCII_WORDS).split()
+
+
+def _plain(text: str) -> str:
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    text = _PUNCTUATION.sub(" ", unicodedata.normalize("NFC", text))
+    return _UNSPACED_RUN.sub(_pairs, _UNSPACED_GRAMMAR.sub(" ", text))
 
 
 def _pairs(match: re.Match[str]) -> str:
@@ -49,27 +53,26 @@ def _pairs(match: re.Match[str]) -> str:
     return f" {' '.join(run[i : i + 2] for i in range(max(1, len(run) - 1)))} "
 
 
-class _Terms(dict[bytes, int]):
-    """A word's term: a number shared by all words of its English stem, or 0 for a stop word."""
+class _Terms(dict[bytes, bytes]):
+    """A word's term: four bytes shared by all words of its English stem. A stop word has none."""
 
     _stemmer = Stemmer.Stemmer("english", 0)
     _lock = threading.Lock()  # a stemmer has state
 
-    def __missing__(self, word: bytes) -> int:
+    def __missing__(self, word: bytes) -> bytes:
         with self._lock:
             if len(self) > 200_000:
                 self.clear()
-            number = 0 if word in STOP_WORDS else zlib.crc32(self._stemmer.stemWord(word[:64]))
+            stem = zlib.crc32(self._stemmer.stemWord(word[:64])).to_bytes(4)
+            found = b"" if word in STOP_WORDS else stem
             if len(word) <= 64:
-                self[word] = number
-        return number
+                self[word] = found
+        return found
 
 
 term = _Terms().__getitem__
 
 
-def terms(text: str) -> NDArray[np.uint64]:
+def terms(text: str) -> NDArray[np.uint32]:
     """The terms of a text's content words, in order."""
-    found = words(text)
-    numbers = np.fromiter(map(term, found), np.uint64, len(found))
-    return numbers.compress(numbers != 0)
+    return np.frombuffer(b"".join(map(term, words(text))), np.uint32)

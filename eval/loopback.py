@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gc
 import json
 import multiprocessing
 import re
@@ -68,7 +69,9 @@ class Server:
         process = multiprocessing.get_context("fork").Process(
             target=lambda: asyncio.run(self._serve(threading.Event())), daemon=True
         )
+        gc.freeze()  # a child that collected the parent's clients would unhook the parent's sockets
         process.start()
+        gc.unfreeze()
         try:
             yield self
         finally:
