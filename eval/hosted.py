@@ -5,20 +5,23 @@ import itertools
 import json
 import random
 import re
+import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 from urllib.request import urlopen
 
+import chromadb
 from langchain_classic.chains import HypotheticalDocumentEmbedder
 from llama_index.core.indices.query.query_transform import HyDEQueryTransform
 from llama_index.core.retrievers import TransformRetriever
 from llama_index.core.utils import get_tokenizer
 from openai import AsyncOpenAI, OpenAI
 
-from diff_retrievers import DiffRetriever, Hit, langchain, llama_index
+from diff_retrievers import DiffRetriever, langchain, llama_index
+from diff_retrievers.chroma import chroma_search
 from diff_retrievers.evaluation.bench import Bench, K
 from diff_retrievers.openai import openai_llm
 from eval import frameworks
@@ -67,13 +70,13 @@ class App:
 class Apps:
     """Builds each interface over the same passages and embedder."""
 
-    def __init__(self, passages: frameworks.Passages, embed: frameworks.Embed) -> None:
-        self._embed = embed
+    def __init__(self, passages: frameworks.Passages, embed: frameworks.Embed, k: int = K) -> None:
+        self._passages, self._embed, self._k = passages, embed, k
         self._embeddings = frameworks.LangChainEmbeddings(embed)
         self._embed_model = frameworks.LlamaEmbedding(embed=embed)
         self._store = frameworks.faiss_store(passages, self._embeddings)
         self._inner = frameworks.faiss_index(passages, self._embed_model).as_retriever(
-            similarity_top_k=K
+            similarity_top_k=k
         )
 
     def build(self, name: str, url: str, **options: Any) -> App:
@@ -87,21 +90,29 @@ class Apps:
             DiffRetriever(
                 llm=openai_llm(client(base_url=url, api_key=frameworks.KEY), "scripted"),
                 embed=self._embed,
-                search=self._search,
-                k=K,
+                search=chroma_search(self._collection),
+                k=self._k,
                 **options,
             )
             for client in (OpenAI, AsyncOpenAI)
         )
         return App(blocking.retrieve, native.aretrieve)
 
+    @cached_property
+    def _collection(self) -> chromadb.Collection:
+        client = chromadb.EphemeralClient(chromadb.Settings(anonymized_telemetry=False))
+        collection = client.create_collection(uuid.uuid4().hex)
+        ids, texts = map(list, zip(*self._passages, strict=True))
+        collection.add(ids, self._store.index.reconstruct_n(), documents=texts)
+        return collection
+
     def _langchain(self, name: str, llm: Any, options: dict[str, Any]) -> Any:
         if name.endswith("DiffRetriever"):
-            return langchain.DiffRetriever(vectorstore=self._store, llm=llm, k=K, **options)
+            return langchain.DiffRetriever(vectorstore=self._store, llm=llm, k=self._k, **options)
         kind = HypotheticalDocumentEmbedder if name in PEERS else langchain.DiffEmbeddings
         store = copy.copy(self._store)
         store.embedding_function = kind.from_llm(llm, self._embeddings, "web_search", **options)
-        return store.as_retriever(search_kwargs={"k": K})
+        return store.as_retriever(search_kwargs={"k": self._k})
 
     def _llama_index(self, name: str, llm: Any, options: dict[str, Any]) -> Any:
         if name.endswith("DiffRetriever"):
@@ -110,7 +121,3 @@ class Apps:
             return TransformRetriever(self._inner, HyDEQueryTransform(llm))
         transform = llama_index.DiffQueryTransform(llm, embed_model=self._embed_model, **options)
         return TransformRetriever(self._inner, transform)
-
-    def _search(self, vector: list[float], k: int) -> list[Hit]:
-        found = self._store.similarity_search_with_score_by_vector(vector, k)
-        return [Hit(document.page_content, document.id, score) for document, score in found]

@@ -17,7 +17,11 @@ from eval.hosted import PEERS, App, Apps, hosted_model, usage
 from eval.loopback import word_vector
 from eval.settings import SEVEN, data_folder, embedder, save
 
-RETRIEVERS = ("LangChain DiffRetriever", "LlamaIndex DiffRetriever", "openai DiffRetriever")
+RETRIEVERS = (
+    "LangChain DiffRetriever",
+    "LlamaIndex DiffRetriever",
+    "openai + Chroma DiffRetriever",
+)
 DROP_INS = ("LangChain DiffEmbeddings", "LlamaIndex DiffQueryTransform")
 AT_ONCE = 32
 
