@@ -18,7 +18,8 @@ CLEAR_COVERAGE = 0.8  # texts that all mention this much of the query need no se
 OUTLIER = 0.6  # a text is left out below this share of the best text's evidence
 EVIDENCE = (0.78, 1.03)  # from no trust to full trust in the set
 CLOSENESS_ALONE = (0.25, 0.45)  # the same, where missing words prove nothing
-WITHOUT_NAME = 0.25  # the trust left to a text that omits a name, year or code of the query
+WITHOUT_NAME = 0.25  # the trust left to a text that omits or replaces a name of the query
+STRIDE = 0.75  # a longer step gains no more, and harms more queries
 
 # Unrelated texts have a cosine of 0.0 under one encoder and 0.7 under another. These find it.
 REFERENCES = (
@@ -68,19 +69,19 @@ def assess(mentions: Mentions, query: Array, feedback: Array, unrelated: Array) 
         if not mentions.telling:
             overall = max(overall, np.interp(close, CLOSENESS_ALONE, (0, 1)))
         trust = inliers * overall
-    nameless = ~mentions.found[:, mentions.is_name].all(axis=1)
+    nameless = ~mentions.found[:, mentions.is_name].all(axis=1) | bool(mentions.replaced)
     doubted = np.where(nameless, WITHOUT_NAME, 1) * trust
     low = map(int, np.flatnonzero(doubted < 0.5))
     return Trust(doubted, {index: _reason(mentions, index, trust[index] < 0.5) for index in low})
 
 
 def stride(query: Array, feedback: Array, regularization: float) -> float:
-    """How far a fully trusted set turns the query: K / (K + λ) of the way to its centroid.
+    """How far a fully trusted set turns the query: most of the way to its centroid, if K is large.
 
-    DIFF's own step is about half of that, because it must be safe without a guard.
+    DIFF's own step is shorter, because it must be safe without a guard.
     """
     to_centroid = angle_between(query, unit(feedback.sum(axis=0)))
-    return float(to_centroid) * len(feedback) / (len(feedback) + regularization)
+    return STRIDE * float(to_centroid) * len(feedback) / (len(feedback) + regularization)
 
 
 def turned(query: Array, towards: Array, angle: float) -> Array:
@@ -96,6 +97,8 @@ def _coverage(mentions: Mentions) -> Array:
 
 
 def _reason(mentions: Mentions, index: int, off_topic: bool) -> str:
+    if mentions.replaced and not off_topic:
+        return f"may be about something else: has another word for {mentions.replaced[index]}"
     missing = ~mentions.found[index] & (off_topic | mentions.is_name)
     lacks = (
         ", ".join(list(compress(mentions.words, missing))[:8]) or "words in common with the query"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ _NOT_ENGLISH = frozenset(
 )
 _NAME = re.compile(r"(?<=[^\s.?!:])[ ]([A-Z][a-z]{2,})|\b([A-Z]{3,}|[A-Za-z]+\d+|[12]\d{3})\b")
 _MOST_WORDS = 64  # of a long query; more would add time, not evidence
+_PHRASE = 4  # content words
 _MOST_NAMES = 4  # a text can be on the subject and still omit one of many names
 
 
@@ -34,6 +36,8 @@ class Mentions:
     """Which words are names, years or codes."""
     telling: bool
     """Whether a missing word means much: query and texts are English, and the query not tiny."""
+    replaced: list[str]
+    """For each text, the word that it replaces as it repeats the query. Empty unless all do so."""
 
 
 def find_mentions(query: str, texts: Sequence[str]) -> Mentions:
@@ -41,14 +45,34 @@ def find_mentions(query: str, texts: Sequence[str]) -> Mentions:
     wanted = list({term(word): word for word in query_words if term(word)}.values())[:_MOST_WORDS]
     english = _is_english(query, query_words) and any(map(_is_english, texts, text_words))
     names = _names(query) if english else set()
+    found = [_has_each(wanted, text) for text in text_words]
+    # One sample may paraphrase. When every one does it in just this way, the subject has changed.
+    asked = [word for word in query_words if term(word)][:_MOST_WORDS]
+    missing = ({word for word, has in zip(wanted, row, strict=True) if not has} for row in found)
+    replaced = list(takewhile(bool, map(_replaced, repeat(asked), missing, text_words)))
     return Mentions(
         [word.decode() for word in wanted],
-        np.array([_has_each(wanted, text) for text in text_words], bool).reshape(
-            len(texts), len(wanted)
-        ),
+        np.array(found, bool).reshape(len(texts), len(wanted)),
         np.array([word in names for word in wanted], bool),
         english and len(wanted) > 2,
+        replaced if len(replaced) == len(texts) else [],
     )
+
+
+def _replaced(asked: list[bytes], missing: set[bytes], text: list[bytes]) -> str:
+    """A missing word of the query, if the text has the phrase around it with another word there."""
+    if not missing or len(asked) < 3:
+        return ""
+    query, written = list(map(term, asked)), list(filter(None, map(term, text)))
+    width = min(len(query), _PHRASE)
+    phrases = list(zip(*(written[start:] for start in range(width)), strict=False))
+    for gap in range(width):
+        rests = {(*p[:gap], *p[gap + 1 :]) for p in phrases if p[gap] not in query}
+        for start in range(len(query) - width + 1):
+            at = start + gap
+            if asked[at] in missing and (*query[start:at], *query[at + 1 : start + width]) in rests:
+                return asked[at].decode()
+    return ""
 
 
 def _has_each(wanted: list[bytes], text: list[bytes]) -> list[bool]:

@@ -24,7 +24,7 @@ class Weights:
     """Beside a weight of 1 for the dense score. eval/selection.py shows how they were chosen."""
 
     query: float = 0.15
-    hypotheticals: float = 0.8
+    hypotheticals: float = 0.7
     neighbours: float = 0.3
     lead: float = 2
     """Extra counts for a term among a candidate's first few, which tend to name its subject."""

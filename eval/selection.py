@@ -14,7 +14,7 @@ from eval.settings import SEVEN, SHORT_QUESTIONS, data_folder, save
 
 GRID = [
     rescore.Weights(*values)
-    for values in product((0.15, 0.4), (0.4, 0.8, 1.6), (0.0, 0.3, 0.6), (0, 2))
+    for values in product((0.15, 0.4), (0.35, 0.7, 1.4), (0.0, 0.3), (0, 2))
 ]
 
 

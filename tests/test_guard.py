@@ -99,3 +99,12 @@ def test_a_switched_name_is_noticed(sentence, right, wrong):
     record = explain(f"What was {sentence.format(right)}?", texts)
     assert record.distrusted == {1: f"may be about something else: never names {right.lower()}"}
     assert record.weights[1] == 0
+
+
+def test_a_set_that_repeats_the_query_with_another_subject_is_doubted():
+    query = "does ibuprofen raise blood pressure in older adults"
+    sentences = ["{} may raise blood pressure in older adults.", "{} raises blood pressure a bit."]
+    record = explain(query, [sentence.format("Naproxen") for sentence in sentences])
+    assert record.distrusted[1] == "may be about something else: has another word for ibuprofen"
+    assert max(record.trust) <= 0.25
+    assert explain(query, [sentence.format("Ibuprofen") for sentence in sentences]).distrusted == {}

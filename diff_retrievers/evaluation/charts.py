@@ -30,7 +30,7 @@ def curves(
         axes.plot(x, values, style, label=name, color=_COLOURS.get(name, "#2a9d8f"), markersize=4)
     if len(x) < 8:
         axes.set_xticks(x)
-    axes.legend(frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return _svg(figure)
 
 
@@ -44,7 +44,7 @@ def changes(differences: Sequence[float]) -> str:
 
 
 def _figure(width: float, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure((width, 3.4), layout="constrained")
+    figure = Figure((width, 3.8), layout="constrained")
     axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.25)
