@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from unittest.mock import Mock
 
 import chromadb
 import faiss
@@ -13,6 +14,7 @@ import pytest
 from langchain_chroma import Chroma
 from langchain_community.vectorstores import FAISS, SKLearnVectorStore
 from langchain_core.runnables import RunnableLambda
+from langchain_elasticsearch import DenseVectorStrategy, ElasticsearchStore
 from langchain_postgres import PGVector
 from langchain_qdrant import QdrantVectorStore, RetrievalMode, SparseEmbeddings, SparseVector
 from llama_index.core import QueryBundle
@@ -170,6 +172,25 @@ def test_langchain_store_without_by_vector_search():
         case.store.similarity_search_by_vector(embed([QUERY])[0])
     record = case.ours(rescore=False).explain(QUERY)
     assert record.results == case.theirs(record.vector) != case.theirs(embed(["windows"])[0])
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_langchain_store_that_wraps_its_embedder(hybrid):
+    """Elasticsearch's real store class, with no server behind its client."""
+    client = Mock()
+    client.options.return_value, client._headers = client, {}
+    client.search.return_value = {"hits": {"hits": []}}
+    store = ElasticsearchStore(
+        "notes",
+        client=client,
+        embedding=LangChainEmbeddings(embed),
+        strategy=DenseVectorStrategy(hybrid=hybrid),
+    )
+    record = LangChainCase(store, None).ours().explain(QUERY, filter=[{"term": {"tenant": "b"}}])
+    request = repr(client.search.call_args)
+    assert record.rescored != hybrid == (QUERY in request)
+    assert repr(record.vector) in request
+    assert "{'tenant': 'b'}" in request
 
 
 def test_langchain_store_that_embeds_on_its_own_names_the_way_out():

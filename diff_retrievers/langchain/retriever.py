@@ -46,9 +46,9 @@ class DiffRetriever(BaseRetriever):
         check_count("k", self.k)
         self.pipeline.check(self.llm)
         Redirection(self.vectorstore)
-        self.vectorstore.as_retriever(
-            search_type=self.search_type, search_kwargs=self.search_kwargs
-        )
+        # The store checks the search type, and chooses it if the user did not.
+        given = {name: fields[name] for name in ("search_type", "search_kwargs") if name in fields}
+        self.search_type = self.vectorstore.as_retriever(**given).search_type
 
     def explain(self, query: str, **search_kwargs: Any) -> Explanation[Document]:
         """The documents, with everything that led to them."""

@@ -9,6 +9,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from itertools import starmap
 from typing import Any, cast
 
 from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun as AsyncRun
@@ -51,9 +52,7 @@ class Redirection:
             raise ValueError(
                 f"{type(store).__name__} has no embedder that we can reach. {_OTHER_WAY}"
             )
-        self._hybrid = any(
-            _says_hybrid(path[-1], value) for path, value in members if len(path) < 3
-        )
+        self._hybrid = any(_says_hybrid(path[-1], value) for path, value in members)
 
     @property
     def embedder(self) -> Embedder:
@@ -74,7 +73,7 @@ class Redirection:
             find = probe.retriever._aget_relevant_documents
             return probe.candidates(await find(query, run_manager=AsyncRun.get_noop_manager()))
 
-        hybrid = self._hybrid or any(_says_hybrid(*keyword) for keyword in keywords.items())
+        hybrid = self._hybrid or "alpha" in keywords or any(starmap(_says_hybrid, keywords.items()))
         return Store(
             Call(search, asearch if _searches_natively(self._store) else None),
             keywords["k"],
@@ -157,7 +156,7 @@ def _members(owner: object, depth: int, path: Path = ()) -> Iterator[tuple[Path,
     for name, value in list(getattr(owner, "__dict__", {}).items()):
         yield (*path, name), value
         if depth > 1 and not (
-            hasattr(type(value), "embed_query") or inspect.ismodule(value) or callable(value)
+            isinstance(value, Embeddings) or inspect.ismodule(value) or callable(value)
         ):
             yield from _members(value, depth - 1, (*path, name))
 
@@ -171,7 +170,9 @@ def _is_embedder(path: Path, value: object) -> bool:
 def _says_hybrid(name: str, value: object) -> bool:
     if name.endswith(("mode", "type")):
         return "hybrid" in str(value).lower()
-    return ("hybrid" in name or name == "alpha") and value is not None and value is not False
+    if name.endswith("vector_field"):
+        return isinstance(value, list) and len(value) > 1
+    return "hybrid" in name and bool(value)
 
 
 def _searches_natively(store: VectorStore) -> bool:
