@@ -26,7 +26,8 @@ def judged(data: Path, setting: Setting, texts: dict[str, list[str]]) -> Results
 
 def labelled_items(results: Results, correct: dict[str, list]) -> list[list[tally.Item]]:
     def item(facts: Results, label: bool) -> tally.Item:
-        judgement = Judgement(facts["ragas"], [Verdict(**v) for v in facts["verdicts"]])
+        verdicts = [Verdict(**verdict) for verdict in facts["verdicts"]]
+        judgement = Judgement(facts["ragas"], verdicts, facts["failure"])
         return tally.Item(facts["text"], judgement, facts["off_topic"], facts["trust"], label)
 
     return [
@@ -85,11 +86,13 @@ def main(data: Path) -> None:
             "seconds_from_an_empty_cache": seconds,
             "auc": tally.summary(items, {})["auc_against_labels"],
             "human": human,
-            "without_labels": {k: results[k] for k in (*RATES, "ragas_faithfulness", "controls")},
+            "without_labels": {
+                k: results[k] for k in (*RATES, "ragas_faithfulness", "controls", "failures")
+            },
             "with_100_labelled": {name: calibration(items, name, human[name]) for name in RATES},
             "p_off_topic_by_injected_rate": {
                 str(SHORT_QUESTIONS): injected(data, SHORT_QUESTIONS, HELD_OUT),
-                str(SEVEN[0]): injected(data, SEVEN[0], slice(100)),
+                str(SEVEN[0]): injected(data, SEVEN[0], slice(80)),
             },
         },
     )

@@ -10,5 +10,7 @@ _LONGEST = TextSplitter(400)
 
 
 def sentences(text: str) -> list[str]:
-    pieces = (piece for sentence in _BOUNDARY.split(text) for piece in _LONGEST.chunks(sentence))
-    return [piece for piece in pieces if any(map(str.isalpha, piece)) or len(piece) > 3]
+    pieces = [piece for sentence in _BOUNDARY.split(text) for piece in _LONGEST.chunks(sentence)]
+    # A bare number is a list's marker, unless it is the whole answer.
+    worded = [piece for piece in pieces if any(map(str.isalpha, piece)) or len(piece) > 3]
+    return worded or [piece for piece in pieces if any(map(str.isdigit, piece))]
