@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from diff_retrievers.postings import Postings
 from diff_retrievers.vectors import Array, divide, dot
-from diff_retrievers.words import terms
 
 CANDIDATES = 50
 _K1, _B = 1.2, 0.75  # BM25's customary values
-_LEAD_TERMS = 10
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def order(
     count = min(len(texts), CANDIDATES)
     if count < 2:
         return list(range(len(texts)))
-    found = _Postings.of([*texts[:count], query, *hypotheticals])
+    found = Postings.of([*texts[:count], query, *hypotheticals])
     held, asked = found.where(found.text < count), found.where(found.text == count)
     written = found.where(found.text > count)
     frequency = held.by_term()
@@ -74,40 +72,6 @@ def order(
     return [*np.argsort(-score, kind="stable").tolist(), *range(count, len(texts))]
 
 
-@dataclass(frozen=True)
-class _Postings:
-    """Parallel arrays, with an element for each term of each text."""
-
-    text: Integers
-    term: Integers
-    uses: Integers
-    uses_in_lead: Integers
-    vocabulary: int
-
-    @staticmethod
-    def of(texts: Sequence[str]) -> "_Postings":
-        def numbered(each: list[NDArray[np.uint32]]) -> Integers:
-            text = np.repeat(np.arange(len(each)), list(map(len, each)))
-            return np.concatenate(each, dtype=np.int64) << 16 | text
-
-        each = list(map(terms, texts))
-        pairs, uses = np.unique(numbered(each), return_counts=True)
-        leads = pairs.searchsorted(numbered([found[:_LEAD_TERMS] for found in each]))
-        hashes, text = pairs >> 16, pairs & 0xFFFF
-        term = np.zeros_like(pairs)
-        term[1:] = np.cumsum(hashes[1:] != hashes[:-1])
-        in_lead = np.bincount(leads, minlength=len(pairs))
-        return _Postings(text, term, uses, in_lead, term.max(initial=0) + 1)
-
-    def where(self, mask: NDArray[np.bool_]) -> "_Postings":
-        parts = self.text[mask], self.term[mask], self.uses[mask], self.uses_in_lead[mask]
-        return _Postings(*parts, self.vocabulary)
-
-    def by_term(self, values: Integers | None = None) -> Array:
-        """The sum of `values` for each term, or else the number of texts that have it."""
-        return np.bincount(self.term, values, self.vocabulary).astype(float)
-
-
 def _dense(scores: Sequence[float | None]) -> Array:
     """The store's scores with the best highest, or a usual fall by rank if they cannot serve."""
     values = np.array(scores, float)
@@ -118,7 +82,7 @@ def _dense(scores: Sequence[float | None]) -> Array:
     return by_rank
 
 
-def _neighbours(held: _Postings, tf_idf: Array, count: int) -> Array:
+def _neighbours(held: Postings, tf_idf: Array, count: int) -> Array:
     """Each row averages over the candidates most like it: relevant texts resemble each other."""
     tf_idf = tf_idf / np.sqrt(np.bincount(held.text, tf_idf**2))[held.text]
     is_shared = held.by_term() > 1  # the other terms, which are most, add nothing to a likeness

@@ -1,13 +1,11 @@
-"""Splits text into words and stemmed terms, quickly enough to do it for every candidate."""
+"""Splits text into words and stemmed terms."""
 
 import re
 import threading
 import unicodedata
 import zlib
 
-import numpy as np
 import Stemmer
-from numpy.typing import NDArray
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
 """Scripts that put no spaces between words: Thai, Lao, Burmese, Khmer, Japanese, Chinese."""
@@ -37,9 +35,14 @@ _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 
 def words(text: str) -> list[bytes]:
     """Lower-case words without accents. Unspaced scripts give overlapping pairs of characters."""
+    return spaced(text).split()
+
+
+def spaced(text: str) -> bytes:
+    """The words, with nothing but spaces between them."""
     if not text.isascii():
         text = _BEYOND_ASCII.sub(lambda run: _plain(run[0]), text)
-    return text.encode(errors="ignore").translate(_ASCII_WORDS).split()
+    return text.encode(errors="ignore").translate(_ASCII_WORDS)
 
 
 def _plain(text: str) -> str:
@@ -53,26 +56,20 @@ def _pairs(match: re.Match[str]) -> str:
     return f" {' '.join(run[i : i + 2] for i in range(max(1, len(run) - 1)))} "
 
 
-class _Terms(dict[bytes, bytes]):
-    """A word's term: four bytes shared by all words of its English stem. A stop word has none."""
+class _Terms(dict[bytes, int]):
+    """A word's term: a number shared by all words of its English stem, or 0 for a stop word."""
 
     _stemmer = Stemmer.Stemmer("english", 0)
     _lock = threading.Lock()  # a stemmer has state
 
-    def __missing__(self, word: bytes) -> bytes:
+    def __missing__(self, word: bytes) -> int:
         with self._lock:
             if len(self) > 200_000:
                 self.clear()
-            stem = zlib.crc32(self._stemmer.stemWord(word[:64])).to_bytes(4)
-            found = b"" if word in STOP_WORDS else stem
+            found = 0 if word in STOP_WORDS else zlib.crc32(self._stemmer.stemWord(word[:64]))
             if len(word) <= 64:
                 self[word] = found
         return found
 
 
 term = _Terms().__getitem__
-
-
-def terms(text: str) -> NDArray[np.uint32]:
-    """The terms of a text's content words, in order."""
-    return np.frombuffer(b"".join(map(term, words(text))), np.uint32)

@@ -72,6 +72,7 @@ class Apps:
 
     def __init__(self, passages: frameworks.Passages, embed: frameworks.Embed, k: int = K) -> None:
         self._passages, self._embed, self._k = passages, embed, k
+        self._built: list[App] = []
         self._embeddings = frameworks.LangChainEmbeddings(embed)
         self._embed_model = frameworks.LlamaEmbedding(embed=embed)
         self._store = frameworks.faiss_store(passages, self._embeddings)
@@ -80,6 +81,11 @@ class Apps:
         )
 
     def build(self, name: str, url: str, **options: Any) -> App:
+        # A collected async client closes its sockets twice, the second time another's; so keep all.
+        self._built.append(self._build(name, url, options))
+        return self._built[-1]
+
+    def _build(self, name: str, url: str, options: dict[str, Any]) -> App:
         if name.startswith("LangChain"):
             retriever = self._langchain(name, frameworks.langchain_chat(url), options)
             return App(retriever.invoke, retriever.ainvoke)

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from diff_retrievers.postings import terms_in_order
 from diff_retrievers.rescore import order
+from diff_retrievers.words import term, words
 from tests.doubles import QUERY, Counted, retriever, search
 
 TEXTS = ["garden sheds", "bicycle chains", "lack of calcium", "cast iron", "index funds", "sleep"]
@@ -45,3 +47,10 @@ def test_one_search_gives_k_results_with_the_stores_scores_in_order(k):
     assert store.calls == [(record.vector, max(k, 50))]
     assert [hit.score for hit in record.results] == [hit.score for hit in search(record.vector, k)]
     assert len({hit.id for hit in record.results}) == min(k, 128)
+
+
+@given(st.lists(st.text() | st.text("ab ") | st.text("ab").map("the long onewordisthis".__add__)))
+def test_terms_from_the_table_are_those_of_the_words(texts):
+    expected = [(term(w), n) for n, text in enumerate(texts) for w in words(text) if term(w)]
+    for _ in range(2):
+        assert list(zip(*terms_in_order(texts), strict=True)) == expected

@@ -12,7 +12,7 @@ from diff_retrievers.extras import needs_extra
 from diff_retrievers.hub import model_folder
 from diff_retrievers.local.files import weights_identity
 from diff_retrievers.models import digest
-from diff_retrievers.words import terms
+from diff_retrievers.words import term, words
 
 with needs_extra("judge"):
     import torch
@@ -107,4 +107,4 @@ def _windows(passage: str) -> list[str]:
 
 
 def _terms(text: str) -> set[int]:
-    return set(terms(text).tolist())
+    return set(map(term, words(text))) - {0}
