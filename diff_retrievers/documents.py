@@ -68,12 +68,14 @@ def chunks_of(name: str, content: bytes) -> list[Chunk]:
 def decoded(content: bytes, first_line: int = 1) -> str:
     """UTF-8 text with Unix line ends."""
     try:
-        if b"\0" in content:  # UTF-16 without a byte order mark would pass as UTF-8
-            raise UnicodeDecodeError("utf-8", content, content.index(0), 0, "")
-        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = first_line + content[: error.start].count(b"\n")
         raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        line = first_line + text[: text.index("\0")].count("\n")
+        raise ValueError(f"line {line} has a NUL, as UTF-16 and binary files do; save it as UTF-8")
+    return text
 
 
 def _pdf_pages(content: bytes) -> dict[int | None, str]:

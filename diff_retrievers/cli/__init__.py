@@ -1,5 +1,6 @@
 """The `diff-retrievers` command. Heavy imports wait until the arguments are parsed."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from diff_retrievers.extras import needs_extra
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for success, 1 for a missed threshold, 2 for an error, 130 for Ctrl-C."""
     arguments = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every document
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments.command == "search":
             with needs_extra("local"):

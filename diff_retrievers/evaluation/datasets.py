@@ -177,17 +177,18 @@ def _read_labels(dataset: Dataset, file: File, known: Collection[str]) -> None:
     for row in rows:
         query, document = row.text("query"), row.text("document")
         score = row.text("score") if "score" in row.values else "1"
-        if not (grade := re.fullmatch(r"([-+]?\d{1,3})([.,]0*)?", score)):
+        if not (grade := re.fullmatch(r"([-+]?\d{1,3})([.,]0*)?([eE][-+]?0+)?", score)):
             raise row.error(f"the score {score!r} is not a whole number")
         if query not in dataset.queries:
             raise row.error(f"unknown query {query!r}")
         if document not in known:
             missing.append(row.error(f"unknown document {document!r}"))
-        if dataset.relevant.setdefault(query, {}).setdefault(document, int(grade[1])) != int(
-            grade[1]
-        ):
+        judged = dataset.relevant.setdefault(query, {})
+        if judged.setdefault(document, int(grade[1])) != int(grade[1]):
             raise row.error(f"query {query!r} and document {document!r} already have another score")
         count += 1
+    if not count:
+        raise ValueError(f"{file} holds no labels")
     # A few such labels are a known flaw of published collections, such as ArguAna.
     if len(missing) > count / 100:
         raise missing[0]

@@ -73,6 +73,8 @@ def test_questions_as_people_save_them(folder, name, content):
         ("qrels/test.tsv", QRELS + "1\t07\t1", "line 4: unknown document '07'"),
         ("qrels/test.tsv", QRELS + "2\t7\t0", "line 4: .* another score"),
         ("qrels/test.tsv", QRELS + "1\t7\t0.5", "line 4: the score '0.5'"),
+        ("qrels/test.tsv", "", "holds no labels"),
+        ("q.csv", "question,relevant\nW\0h\0o\0,7", "line 2 has a NUL"),
         ("corpus.jsonl", '{"_id": 7, "text": "a"}\n' * 2, "line 2: duplicate document id"),
         ("corpus.jsonl", '{"_id": 7, "text": "a"}\n{"_id"', "line 2: not one JSON object"),
         ("queries.jsonl", '{"_id": 1, "text": "a"}\n{"_id": 1, "text": "b"}', "line 2: duplicate"),
