@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from diff_retrievers.vectors import Array, directions, divide, dot, length, paired
 
@@ -146,14 +146,14 @@ def _outer(values: Array) -> Array:
     return values[:, :, None] * values[:, None]
 
 
-def _item_quality(similarity: Array, present: Array) -> Array:
+def _item_quality(similarity: Array, present: NDArray[np.bool_]) -> Array:
     deviation = similarity - _median(similarity, present)
     spread = np.maximum(_median(np.abs(deviation), present), _MAD_FLOOR)
     sigmoid: Array = (1 + np.tanh(deviation / spread / 2)) / 2
     return sigmoid * present
 
 
-def _median(values: Array, present: Array) -> Array:
+def _median(values: Array, present: NDArray[np.bool_]) -> Array:
     count = present.sum(axis=1, keepdims=True).astype(int)
     ordered = np.sort(np.where(present, values, 4.0), axis=1)  # absent items sort last
     middle = np.take_along_axis(ordered, np.hstack([(count - 1) // 2, count // 2]), axis=1)
@@ -161,7 +161,9 @@ def _median(values: Array, present: Array) -> Array:
     return median
 
 
-def _set_confidence(cosines: Array, lengths: Array, quality: Array, present: Array) -> Array:
+def _set_confidence(
+    cosines: Array, lengths: Array, quality: Array, present: NDArray[np.bool_]
+) -> Array:
     count = np.maximum(present.sum(axis=1), 1)
     strength = np.maximum(dot(lengths, dot(cosines, lengths[:, None])), 0) / count**2
     variance = np.maximum(dot(lengths, lengths) / count - strength, 0)

@@ -39,6 +39,8 @@ def _message(error: Exception, arguments: dict[str, str]) -> str:
 
     ours = isinstance(error, ValueError | OSError | ImportError)
     message = str(error) if ours else f"{type(error).__name__}: {error}"
+    if url := getattr(getattr(error, "request", None), "url", None):
+        message += f" (from {url.host}, path {url.path})"
     variables = [
         "OPENAI_API_KEY",
         *(v for name, v in arguments.items() if name.endswith("key_env") and v),

@@ -75,7 +75,7 @@ def _table(first: str, *others: str) -> Table:
 def _show_methods(methods: Mapping[str, Any], shown: set[str]) -> None:
     table = _table("method", NDCG, " gain (95% interval)", " helped", " harmed", RECALL, MRR)
     for name, row in methods.items():
-        gain = f" {row['gain']:+.3f} ({row['low']:+.3f} {row['high']:+.3f})"
+        gain = f" {row['gain']:+z.3f} ({row['low']:+z.3f} {row['high']:+z.3f})"
         change = ["", "", ""] if name == "bare" else [gain, str(row["helped"]), str(row["harmed"])]
         if name in shown:
             table.add_row(

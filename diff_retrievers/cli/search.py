@@ -36,7 +36,8 @@ def run(arguments: Namespace) -> int:
     if not arguments.folder.is_dir():
         raise NotADirectoryError(f"{arguments.folder} is not a folder")
 
-    note("Loading models. A first run downloads them.")
+    if not (arguments.llm_url and arguments.embedder_url):
+        note("Loading models. A first run downloads them.")
     embedder = models.embedder(arguments)
     llm = models.llm(arguments) if generates else None
     with open_index(arguments.folder, embedder) as index:
@@ -105,6 +106,7 @@ def _show_beside(hits: list[Hit], bare: list[Hit]) -> None:
 
 def _show_hypotheticals(record: Explanation[Hit]) -> None:
     caption = (
+        "Weight is higher nearer the query. Trust is in the subject, not the facts. "
         f"The query turned by {math.degrees(record.angle):.0f}° in {record.timings['total']:.1f} s."
     )
     kind = (

@@ -74,6 +74,8 @@ def load_dataset(
 
     It may be None where the documents are in the user's own store.
     """
+    if not all(isinstance(path, str | os.PathLike | None) for path in (source, questions)):
+        raise TypeError("documents and questions are paths; give data in memory as a Dataset")
     dataset = Dataset({})
     root = None
     if source is not None:
@@ -160,8 +162,8 @@ def _relevant(row: Row, known: Collection[str]) -> Iterator[str]:
         name = _as_path(name) if known and name not in known else name
         if known and name not in known:
             raise row.error(
-                f"unknown document {name!r}. Give its id or its path within the folder, "
-                "and separate several with ; or |"
+                f"unknown document {name!r}. Unless it was skipped, give its id or its path within "
+                "the folder, and separate several with ; or |"
             )
         yield name
 

@@ -27,7 +27,8 @@ def output_folder(out: PathLike, overwrite: bool) -> Iterator[Path]:
     try:
         if (folder / "results.json").exists() and not overwrite:
             raise FileExistsError(
-                f"{folder} holds an earlier run's results; choose another folder, or overwrite"
+                f"{folder} holds an earlier run's results; choose another folder, "
+                "or pass --overwrite (in Python, overwrite=True)"
             )
         yield folder
     finally:

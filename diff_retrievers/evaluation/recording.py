@@ -38,14 +38,16 @@ class Recording:
 
 def read_recording(file: Path, dataset: Dataset) -> Recording:
     recording = Recording()
+    ids_by_text = {_plain(text): id_ for id_, text in dataset.queries.items()}
     for row in json_rows(file, _COLUMNS):
         check_format(row.values.get("format", FORMAT_VERSION), file)
-        id_, texts = row.text("query_id"), row.values.get("texts")
+        query, texts = row.text("query"), row.values.get("texts")
+        id_ = row.text("query_id", required=False) or ids_by_text.get(_plain(query), query)
         if id_ not in dataset.queries:
-            raise row.error(f"unknown query {id_!r}")
+            raise row.error(f"unknown query {id_!r}; the ids begin {[*dataset.queries][:3]}")
         if id_ in recording.texts:
             raise row.error(f"duplicate query id {id_!r}")
-        if _plain(row.text("query")) != _plain(dataset.queries[id_]):
+        if _plain(query) != _plain(dataset.queries[id_]):
             raise row.error(
                 f"recorded for another text than query {id_!r} has: {dataset.queries[id_]!r}"
             )
@@ -132,9 +134,8 @@ def _finished(file: Path, generator: str, inputs: Mapping[str, str]) -> set[str]
     done = set()
     for row in json_rows(file, _COLUMNS):
         id_, text = row.text("query_id"), row.text("query")
-        if row.values.get("generator") != generator or _plain(inputs.get(id_, text)) != _plain(
-            text
-        ):
+        same_text = _plain(inputs.get(id_, text)) == _plain(text)
+        if row.values.get("generator") != generator or not same_text:
             raise row.error(
                 "written with another LLM, prompt, n or text; use another output folder, "
                 "or pass this file as the hypotheticals"
@@ -168,5 +169,5 @@ def _labels(row: Row, count: int) -> list[bool | None]:
     return [None if label is None else bool(label) for label in labels]
 
 
-def _plain(text: str) -> list[str]:
-    return unicodedata.normalize("NFC", text).split()
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())

@@ -20,7 +20,7 @@ _PAGES = jinja2.Environment(
 )
 _PAGES.filters |= {
     "score": "{:.3f}".format,
-    "signed": "{:+.3f}".format,
+    "signed": "{:+z.3f}".format,
     "percent": "{:.1%}".format,
     "image": lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
 }

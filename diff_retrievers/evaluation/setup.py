@@ -74,6 +74,9 @@ def prepare(
     encoder = Encoder(
         embedder if embedder and embeddings is None else apps.app_embedder(embeddings)
     )
+    blank: list[list[str]] = [[] for _ in ids]
+    if search and needs_labels:  # before any LLM call is paid for
+        _check_ids(Bench(data, ids, blank, encoder, StoreIndex(search), options))
     if recording:
         note(f"No hypotheticals to write: {len(ids):,} queries have recorded ones.")
     elif options.feedback != "prf":
@@ -82,7 +85,7 @@ def prepare(
         )
 
     index = StoreIndex(search) if search else ExactIndex(data.passages, encoder)
-    bench = Bench(data, ids, [[] for _ in ids], encoder, index, options)
+    bench = Bench(data, ids, blank, encoder, index, options)
     if recording is None:
         first_pass = bench.search(bench.query_vectors, options.n_hypotheticals)
         recording = Recording(
@@ -95,8 +98,6 @@ def prepare(
         raise ValueError("no query has any usable feedback text")
     if empty := sum(not texts for texts in bench.feedback):
         data.warn(f"{empty:,} queries have no usable hypothetical, and are searched bare.")
-    if search and needs_labels:
-        _check_ids(bench)
     return bench, recording
 
 
@@ -110,11 +111,11 @@ def _given(
     if not isinstance(hypotheticals, Mapping):
         return read_recording(Path(hypotheticals).expanduser(), data)
     for id_, texts in hypotheticals.items():
-        if id_ not in data.queries or isinstance(texts, str):
+        if str(id_) not in data.queries or isinstance(texts, str):
             raise ValueError(
                 f"hypotheticals must map known query ids to lists of texts; see {id_!r}"
             )
-    return Recording({id_: list(texts) for id_, texts in hypotheticals.items()})
+    return Recording({str(id_): list(texts) for id_, texts in hypotheticals.items()})
 
 
 def _chosen(
@@ -142,5 +143,6 @@ def _check_ids(bench: Bench) -> None:
     if labelled.isdisjoint(found):
         raise ValueError(
             f"no hit has an id that the labels use: the store gives {found[:2]}, the labels "
-            f"{sorted(labelled)[:2]}. Set id_key to the metadata key that holds the latter"
+            f"{sorted(labelled)[:2]}. Set id_key to a metadata key that holds the latter, "
+            "or label with the former"
         )

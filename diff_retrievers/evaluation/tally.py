@@ -47,7 +47,10 @@ class Item:
         )
 
     def as_json(self) -> Results:
-        facts = asdict(self) | {"probability": self.judgement.probability, "kind": self.kind}
+        facts: Results = asdict(self) | {
+            "probability": self.judgement.probability,
+            "kind": self.kind,
+        }
         return {**facts.pop("judgement"), **facts}
 
 

@@ -14,8 +14,8 @@ WIDE = 0.4  # an interval for p that says little
 def verdict(change: Mapping[str, Any], count: int, subject: str = "DIFF") -> dict[str, str]:
     """`change` is from `metrics.paired`."""
     measured = (
-        f"On {count:,} queries, {subject} changed nDCG@10 by {change['gain']:+.3f} against the "
-        f"bare query (95% interval {change['low']:+.3f} to {change['high']:+.3f}). "
+        f"On {count:,} queries, {subject} changed nDCG@10 by {change['gain']:+z.3f} against the "
+        f"bare query (95% interval {change['low']:+z.3f} to {change['high']:+z.3f}). "
         f"It helped {change['helped']:,} and harmed {change['harmed']:,}."
     )
     if count >= FEW_QUERIES and change["high"] < WORTHWHILE:
@@ -25,7 +25,7 @@ def verdict(change: Mapping[str, Any], count: int, subject: str = "DIFF") -> dic
         answer, headline = "diff", "DIFF helps on this data."
     else:
         answer, headline = "unclear", "Too few queries to tell."
-        measured += " Four times as many would halve the interval."
+        measured += f" It takes at least {FEW_QUERIES}, and often a few hundred."
     return {"answer": answer, "headline": headline, "detail": measured}
 
 

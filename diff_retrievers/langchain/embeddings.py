@@ -43,6 +43,10 @@ class DiffEmbeddings(Embeddings):
             options["prompt"], llm = _prompt_and_llm(llm_chain)
         if llm is None:
             raise TypeError("give llm or llm_chain")
+        if not hasattr(base_embeddings, "embed_query"):
+            raise TypeError(
+                f"base_embeddings is a {type(base_embeddings).__name__}, not Embeddings"
+            )
         if "prompt" in options:
             options["prompt"] = langchain_prompt(options["prompt"])
         options.pop("verbose", None)  # a Chain's setting that HyDE's embed_query ignores too

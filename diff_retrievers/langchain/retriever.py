@@ -40,10 +40,13 @@ class DiffRetriever(BaseRetriever):
         if "prompt" in arguments:
             arguments["prompt"] = langchain_prompt(arguments["prompt"])
         # `configurable_fields` rebuilds a retriever from its fields, which keeps the pipeline.
-        if arguments or "pipeline" not in fields:
+        rebuilt = "pipeline" in fields
+        if arguments or not rebuilt:
             fields["pipeline"] = Pipeline(**arguments)
         super().__init__(**fields)
         check_count("k", self.k)
+        if "k" in fields and not rebuilt and self.search_kwargs.get("k", self.k) != self.k:
+            raise ValueError("k and search_kwargs['k'] differ; give one of them")
         self.pipeline.check(self.llm)
         Redirection(self.vectorstore)
         # The store checks the search type, and chooses it if the user did not.
@@ -56,6 +59,12 @@ class DiffRetriever(BaseRetriever):
 
     async def aexplain(self, query: str, **search_kwargs: Any) -> Explanation[Document]:
         return await self._retrieval(query, None, search_kwargs).arun()
+
+    def add_documents(self, documents: list[Document], **kwargs: Any) -> list[str]:
+        return self.vectorstore.add_documents(documents, **kwargs)
+
+    async def aadd_documents(self, documents: list[Document], **kwargs: Any) -> list[str]:
+        return await self.vectorstore.aadd_documents(documents, **kwargs)
 
     # Without **kwargs, LangChain would silently drop a call-time filter.
     def _get_relevant_documents(

@@ -108,6 +108,11 @@ def test_hypotheticals_that_do_not_fit_are_refused(folder, change, cause):
         read_recording(write_lines(folder / "h.jsonl", rows), load_dataset(folder))
 
 
+def test_hypotheticals_without_an_id_are_matched_by_their_query(folder):
+    file = write_lines(folder / "h.jsonl", [{"query": "Café?", "texts": ["a"]}])
+    assert read_recording(file, load_dataset(folder)).texts == {"2": ["a"]}
+
+
 def test_labels_name_files_however_the_path_is_spelt(tmp_path):
     (tmp_path / "notes/sub").mkdir(parents=True)
     (tmp_path / "notes/sub/cafe\u0301 a.md").write_text("Text")

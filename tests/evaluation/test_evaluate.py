@@ -159,7 +159,7 @@ def test_an_apps_own_store_and_llm_give_the_same_figures(run, store):
 def test_a_store_whose_ids_are_not_the_labels_is_refused(run):
     store = InMemoryVectorStore.from_texts(list(PASSAGES.values()), LangChainEmbeddings(embed))
     with pytest.raises(ValueError, match="Set id_key"):
-        run(store=store)
+        run(store=store, llm=lambda prompt: pytest.fail("paid for a call"))
 
 
 def test_search_in_blocks_is_exact(run, monkeypatch):

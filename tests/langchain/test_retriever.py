@@ -1,6 +1,7 @@
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
+from langchain_core.documents import Document
 from langchain_core.language_models import LLM
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
@@ -88,7 +89,15 @@ def test_bound_arguments_and_chat_prompts_reach_the_server(server):
     ]
 
 
-@pytest.mark.parametrize("wrong", [{"filter": {}}, {"serch_type": "mmr"}, {"search_type": "best"}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"filter": {}},
+        {"serch_type": "mmr"},
+        {"search_type": "best"},
+        {"k": 2, "search_kwargs": {"k": 5}},
+    ],
+)
 def test_no_keyword_is_silently_ignored(wrong):
     with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
         over(SyncOnly(), **wrong)
@@ -102,6 +111,13 @@ def test_works_as_a_tool_in_a_batch_and_configured():
     mine = {"k": 3, "filter": lambda document: document.metadata["tenant"] == "b"}
     documents = configurable.invoke(QUERY, {"configurable": {"search": mine}})
     assert [document.metadata["tenant"] for document in documents] == ["b"] * 3
+
+
+@each_mode
+async def test_documents_can_be_added_as_to_the_stores_own_retriever(mode):
+    found = over(SyncOnly())
+    [id_] = await either(mode, found, "add_documents", [Document(write(QUERY))])
+    assert found.invoke(QUERY)[0].id == id_
 
 
 def test_a_store_that_still_has_a_hyde_embedder_generates_once(server):
