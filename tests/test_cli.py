@@ -1,14 +1,15 @@
 import json
-import os
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from diff_retrievers.cli import main
 from eval.loopback import Answer
-from tests.doubles import QUERY, write
+from tests.doubles import QUERY, eventually, write
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 CORPUS = EXAMPLES / "corpus"
@@ -108,6 +109,20 @@ def test_keyless_faithfulness_sets_the_exit_status(server, tmp_path):
     assert [main([*command, limit]) for limit in ("0.5", "1")] == [1, 0]
 
 
+def test_ctrl_c_ends_a_run_cleanly(server, tmp_path):
+    server.script = lambda prompt: Answer(write(prompt), delay=600 * ("holiday" in prompt))
+    flags = [f"--{r}{f}" for r in ("llm", "embedder") for f in ("=m", f"-url={server.url}")]
+    command = [sys.executable, "-m", "diff_retrievers", "eval", *LABELLED, "--out", tmp_path]
+    saved = tmp_path / "hypotheticals.jsonl"
+    handling = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
+    with subprocess.Popen([*command, *flags], preexec_fn=handling) as process:
+        others_saved = eventually(
+            lambda: saved.exists() and saved.read_text().count("\n") == 11, 90
+        )
+        process.send_signal(signal.SIGINT)
+    assert (others_saved, process.returncode) == (True, 130)
+
+
 def test_the_installed_command_gives_help():
     command = [Path(sys.executable).with_name("diff-retrievers"), "--help"]
-    assert "faithfulness" in subprocess.check_output(command, text=True, env=os.environ)
+    assert "faithfulness" in subprocess.check_output(command, text=True)

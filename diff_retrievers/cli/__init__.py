@@ -25,8 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             return run(arguments)
     except KeyboardInterrupt:
-        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr)
-        return 130
+        print("\nInterrupted. Run the same command again to go on.", file=sys.stderr, flush=True)
+        os._exit(130)  # finished work is saved, and a model may be running in a thread
     except Exception as error:
         if os.environ.get("DIFF_RETRIEVERS_DEBUG"):
             raise

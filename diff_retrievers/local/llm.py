@@ -1,5 +1,6 @@
 """A small Llama-architecture chat model (SmolLM2) as an LLM."""
 
+import atexit
 import os
 import threading
 import time
@@ -14,6 +15,16 @@ from diff_retrievers.models import LLM, Reply, Request, digest
 from diff_retrievers.runtime import Call
 
 DEFAULT_LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+_busy = threading.Lock()  # one generation takes all the cores
+_exiting = threading.Event()
+
+
+@atexit.register
+def _stop() -> None:
+    """Python aborts if it exits while an abandoned call is still in native code."""
+    _exiting.set()
+    _busy.acquire(timeout=10)
 
 
 def local_llm(
@@ -33,7 +44,6 @@ def local_llm(
     )
     config = settings(folder, "config.json")
     special = [token.content for token in tokenizer.get_added_tokens_decoder().values()]
-    busy = threading.Lock()
 
     def as_text(content: str) -> str:
         for token in special:  # a query must not be able to end its turn in the chat
@@ -47,7 +57,7 @@ def local_llm(
         tokens = tokenizer.encode(prompt, add_special_tokens=False).tokens
         if len(tokens) + max_tokens > config["max_position_embeddings"]:
             raise ValueError(f"the prompt of {len(tokens)} tokens exceeds the context length")
-        with busy:
+        with _busy:
             if time.monotonic() > deadline:
                 raise TimeoutError("the model was busy with other queries")
             [result] = generator.generate_batch(
@@ -58,7 +68,7 @@ def local_llm(
                 sampling_temperature=temperature,
                 include_prompt_in_result=False,
                 end_token=chat["eos_token"],
-                callback=lambda _: time.monotonic() > deadline,
+                callback=lambda _: time.monotonic() > deadline or _exiting.is_set(),
             )
         samples = result.sequences_ids
         return Reply(tokenizer.decode_batch(samples), len(tokens), sum(map(len, samples)))

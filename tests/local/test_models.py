@@ -1,5 +1,8 @@
 """The real keyless models, against transformers as an independent implementation."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -31,6 +34,18 @@ def test_prefixes_tell_queries_from_documents():
 def test_the_llm_goes_on_with_a_sequence():
     llm = local_llm(temperature=0.01, max_tokens=30)
     assert "Thursday" in llm("List the days of the week, starting with Monday.")
+
+
+def test_a_program_can_exit_while_the_llm_is_writing():
+    program = """if True:
+        import time
+        from diff_retrievers.local import local_llm
+        from diff_retrievers.runtime import in_thread
+        llm = local_llm(max_tokens=2000)
+        in_thread(lambda: llm("Write a long story."))
+        time.sleep(1)
+    """
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
 
 
 def test_a_model_of_the_wrong_kind_is_named():
