@@ -1,5 +1,7 @@
 """The same small app in each framework."""
 
+from uuid import UUID
+
 from langchain_core.vectorstores import InMemoryVectorStore
 from llama_index.core import StorageContext, VectorStoreIndex
 from llama_index.core.schema import TextNode
@@ -22,8 +24,13 @@ def langchain_store(embeddings=None):
 
 def llama_index_of(vector_store=None):
     nodes = [
-        TextNode(text=text, metadata=metadata, excluded_embed_metadata_keys=["tenant"])
-        for text, metadata in zip(TEXTS, METADATA, strict=True)
+        TextNode(
+            id_=str(UUID(int=n)),
+            text=text,
+            metadata=METADATA[n],
+            excluded_embed_metadata_keys=["tenant"],
+        )
+        for n, text in enumerate(TEXTS)
     ]
     storage = StorageContext.from_defaults(vector_store=vector_store)
     return VectorStoreIndex(nodes, storage_context=storage, embed_model=LlamaEmbedding(embed=embed))

@@ -138,22 +138,30 @@ def test_every_feedback_source(run, feedback):
     assert (results["feedback"], len(llm.calls)) == (feedback, 20 * (feedback != "prf"))
 
 
+def without_ties(texts):
+    """Stores break ties in different ways."""
+    noise = [np.random.default_rng(list(text.encode())).normal(0, 0.01, 256) for text in texts]
+    return np.add(embed(texts), noise)
+
+
 def langchain_store():
     return InMemoryVectorStore.from_texts(
-        list(PASSAGES.values()), LangChainEmbeddings(embed), ids=list(PASSAGES)
+        list(PASSAGES.values()), LangChainEmbeddings(without_ties), ids=list(PASSAGES)
     )
 
 
 def llama_index():
     documents = [Document(text=text, id_=id_) for id_, text in PASSAGES.items()]
-    return VectorStoreIndex.from_documents(documents, embed_model=LlamaEmbedding(embed=embed))
+    return VectorStoreIndex.from_documents(
+        documents, embed_model=LlamaEmbedding(embed=without_ties)
+    )
 
 
 @pytest.mark.parametrize("store", [langchain_store, llama_index])
 def test_an_apps_own_store_and_llm_give_the_same_figures(run, store):
     arguments = {"llm": RunnableLambda(knowing_llm), "max_queries": 8, **QUICK}
     own = run(data=dataset(passages=[]), store=store(), embeddings=None, **arguments)
-    assert own["per_query"] == run(**arguments)["per_query"]
+    assert own["per_query"] == run(embeddings=without_ties, **arguments)["per_query"]
 
 
 def test_a_store_whose_ids_are_not_the_labels_is_refused(run):
