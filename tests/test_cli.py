@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from diff_retrievers.cli import main
+from diff_retrievers.evaluation import beir
 from eval.loopback import Answer
 from tests.doubles import QUERY, eventually, write
 
@@ -89,6 +90,13 @@ def test_errors_are_one_clear_line(arguments, cause, run, tmp_path, monkeypatch)
     status, printed = run(*arguments)
     assert status == 2
     assert cause in printed.splitlines()[-1]
+
+
+def test_a_failed_download_names_its_address(run, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(beir, "URL", server.url + "/{name}.zip")
+    status, printed = run("eval", "scifact", "--out", tmp_path)
+    assert status == 2
+    assert printed.endswith("(from 127.0.0.1, path /v1/scifact.zip)\n")
 
 
 def test_eval_states_its_cost_first_and_never_overwrites_unasked(run, tmp_path, server):

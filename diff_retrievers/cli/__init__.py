@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from urllib.parse import urlparse
 
 from diff_retrievers.cli.arguments import parser
 from diff_retrievers.extras import needs_extra
@@ -40,7 +41,8 @@ def _message(error: Exception, arguments: dict[str, str]) -> str:
     ours = isinstance(error, ValueError | OSError | ImportError)
     message = str(error) if ours else f"{type(error).__name__}: {error}"
     if url := getattr(getattr(error, "request", None), "url", None):
-        message += f" (from {url.host}, path {url.path})"
+        address = urlparse(str(url))  # httpx gives an object, requests a string
+        message += f" (from {address.hostname}, path {address.path})"
     variables = [
         "OPENAI_API_KEY",
         *(v for name, v in arguments.items() if name.endswith("key_env") and v),
