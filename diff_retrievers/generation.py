@@ -140,7 +140,7 @@ class _Flight:
         self.deadline = time.monotonic() + options.timeout
         self.waiters = 0
         self._llm, self._messages, self._options, self._slots = llm, messages, options, slots
-        self._batched = options.use_n or llm.prefers_n
+        self._batched = in_one_call(llm, options)
         self._stream = llm.stream if options.max_words and not self._batched else None
         self._jobs: list[Job[_Outcome]] = []
         self._started: dict[int, float] = {}
@@ -224,6 +224,10 @@ class _Flight:
             _total(piece.input_tokens for piece in pieces),
             _total(piece.output_tokens for piece in pieces),
         )
+
+
+def in_one_call(llm: LLM, options: Options) -> bool:
+    return options.use_n or llm.prefers_n
 
 
 def _total(counts: Iterable[int | None]) -> int | None:

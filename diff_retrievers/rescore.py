@@ -64,11 +64,8 @@ def order(
         return list(range(len(texts)))
 
     score = _z(_dense(scores[:count])) + words
-    score += (
-        weights.neighbours
-        * _neighbours(held, np.log1p(held.uses, dtype=np.float32) * rarity, count)
-        @ score
-    )
+    tf_idf = np.log1p(held.uses, dtype=np.float32) * rarity
+    score += weights.neighbours * _neighbours(held, tf_idf, frequency, count) @ score
     return [*np.argsort(-score, kind="stable").tolist(), *range(count, len(texts))]
 
 
@@ -82,10 +79,10 @@ def _dense(scores: Sequence[float | None]) -> Array:
     return by_rank
 
 
-def _neighbours(held: Postings, tf_idf: Array, count: int) -> Array:
+def _neighbours(held: Postings, tf_idf: Array, frequency: Array, count: int) -> Array:
     """Each row averages over the candidates most like it: relevant texts resemble each other."""
     tf_idf = tf_idf / np.sqrt(np.bincount(held.text, tf_idf**2))[held.text]
-    is_shared = held.by_term() > 1  # the other terms, which are most, add nothing to a likeness
+    is_shared = frequency > 1  # the other terms, which are most, add nothing to a likeness
     vectors = np.zeros((count, is_shared.sum() + 1), np.float32)
     vectors[held.text, (is_shared.cumsum() * is_shared)[held.term]] = tf_idf * is_shared[held.term]
     # Not a matrix product, which would wake BLAS threads that then spin on the app's cores.

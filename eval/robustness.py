@@ -8,7 +8,7 @@ from pathlib import Path
 
 from diff_retrievers.evaluation import metrics
 from diff_retrievers.evaluation.bench import Bench
-from diff_retrievers.evaluation.methods import DEFAULT, METHODS
+from diff_retrievers.evaluation.methods import DEFAULT, score_method
 from eval.settings import SEVEN, data_folder, save
 
 COMPARED = ("hyde", "diff", "diff-guard-only", DEFAULT)
@@ -58,8 +58,8 @@ def variants(bench: Bench) -> dict[str, Bench]:
 
 
 def gains(bench: Bench) -> dict[str, float]:
-    scores = {name: metrics.score(bench, METHODS[name](bench)) for name in ("bare", *COMPARED)}
-    return {name: metrics.table(scores)[name]["gain"] for name in COMPARED}
+    table = metrics.table({name: score_method(bench, name) for name in ("bare", *COMPARED)})
+    return {name: table[name]["gain"] for name in COMPARED}
 
 
 def main(data: Path) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from diff_retrievers import guard, rescore
 from diff_retrievers.evaluation import metrics
 from diff_retrievers.evaluation.bench import Bench, K
-from diff_retrievers.evaluation.methods import METHODS
+from diff_retrievers.evaluation.methods import score_method
 from eval.settings import SEVEN, SHORT_QUESTIONS, data_folder, save
 
 GRID = [
@@ -22,7 +22,7 @@ def gains(bench: Bench) -> list[float]:
     """Over the bare query, for each point of the grid."""
     records = bench.explained(rescore=False)
     found = bench.search(np.array([record.vector for record in records]), rescore.CANDIDATES)
-    bare = metrics.score(bench, METHODS["bare"](bench))[metrics.NDCG].mean()
+    bare = score_method(bench, "bare")[metrics.NDCG].mean()
 
     def gain(weights: rescore.Weights) -> float:
         run = []

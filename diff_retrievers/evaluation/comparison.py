@@ -10,7 +10,13 @@ from diff_retrievers.evaluation import metrics, report
 from diff_retrievers.evaluation.bench import Bench, Run
 from diff_retrievers.evaluation.datasets import Dataset, PathLike
 from diff_retrievers.evaluation.indexes import ExactIndex
-from diff_retrievers.evaluation.methods import DEFAULT, HEADLINE, METHODS, NEED_CORPUS_VECTORS
+from diff_retrievers.evaluation.methods import (
+    DEFAULT,
+    HEADLINE,
+    METHODS,
+    NEED_CORPUS_VECTORS,
+    score_method,
+)
 from diff_retrievers.evaluation.metrics import NDCG, Scores
 from diff_retrievers.evaluation.output import Results, finish, output_folder, write
 from diff_retrievers.evaluation.setup import prepare
@@ -98,10 +104,6 @@ def _run(bench: Bench, names: Sequence[str]) -> dict[str, Run]:
     return runs
 
 
-def _ndcg(bench: Bench, name: str) -> Any:
-    return metrics.score(bench, METHODS[name](bench))[NDCG]
-
-
 def _against_hyde(scores: Mapping[str, Scores]) -> Results | None:
     recipes = [name for name in HYDE_RECIPES if name in scores]
     if not recipes:
@@ -122,9 +124,9 @@ def _by_type(bench: Bench, scores: Mapping[str, Scores]) -> Results:
 
 
 def _over_n(bench: Bench, scores: Mapping[str, Scores]) -> Results:
-    fewer = [n for n in (1, 2, 3, 5, 10, 20) if n < bench.n]
+    fewer = {n: bench.first(n) for n in (1, 2, 3, 5, 10, 20) if n < bench.n}
     curves = {
-        name: [float(_ndcg(bench.first(n), name).mean()) for n in fewer]
+        name: [float(score_method(cut, name)[NDCG].mean()) for cut in fewer.values()]
         + [float(scores[name][NDCG].mean())]
         for name in ("hyde", "diff", DEFAULT)
         if name in scores
@@ -143,7 +145,7 @@ def _stress(bench: Bench, scores: Mapping[str, Scores], rates: Sequence[float]) 
     if not rates or bench.options.feedback == "prf":
         return {}
     swapped = bench.swapped()
-    wrong = {name: _ndcg(swapped, name) for name in _STRESSED if name in scores}
+    wrong = {name: score_method(swapped, name)[NDCG] for name in _STRESSED if name in scores}
     draw = np.random.default_rng(0).permutation(len(bench.ids)) / len(bench.ids)
     return {
         f"{rate:g}": metrics.table(

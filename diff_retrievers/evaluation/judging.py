@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol
 
 from diff_retrievers.models import digest
-from diff_retrievers.runtime import in_thread
+from diff_retrievers.runtime import Call
 from diff_retrievers.storage import Table, cache_folder
 from diff_retrievers.terminal import note, progress
 
@@ -86,7 +86,7 @@ def judge_all(judge: Judge, cases: Sequence[Case]) -> list[Judgement]:
             await asyncio.gather(*(work(advance) for _ in range(judge.at_once)))
 
     try:
-        in_thread(lambda: asyncio.run(work_together())).result()  # a notebook has its own loop
+        Call[None].of(work_together).blocking()
     finally:
         todo.clear()
     return [judged[case] for case in cases]

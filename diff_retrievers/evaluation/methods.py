@@ -9,6 +9,7 @@ import numpy as np
 from diff_retrievers import baselines
 from diff_retrievers.evaluation.bench import Bench, Run
 from diff_retrievers.evaluation.indexes import ExactIndex
+from diff_retrievers.evaluation.metrics import Scores, score
 from diff_retrievers.fusion import FusionMethod, fuse
 from diff_retrievers.vectors import Array, dot, unit
 
@@ -78,3 +79,7 @@ METHODS: dict[str, Callable[[Bench], Run]] = {
 }
 NEED_CORPUS_VECTORS = ("eclipse", "anchorqe-calibrated")
 HEADLINE = ("bare", *baselines.HYDE_RECIPES, "diff", DEFAULT)
+
+
+def score_method(bench: Bench, name: str) -> Scores:
+    return score(bench, METHODS[name](bench))

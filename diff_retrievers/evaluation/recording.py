@@ -13,7 +13,7 @@ from typing import Any
 from diff_retrievers.evaluation.datasets import Dataset
 from diff_retrievers.evaluation.tables import Row, json_rows
 from diff_retrievers.failures import GenerationError
-from diff_retrievers.generation import Samples, Writer
+from diff_retrievers.generation import Samples, Writer, in_one_call
 from diff_retrievers.models import LLM, digest
 from diff_retrievers.options import MAX_HYPOTHETICALS, Options
 from diff_retrievers.runtime import THREADS, in_thread
@@ -96,7 +96,7 @@ def _generate(file: Path, task: str, inputs: Mapping[str, str], llm: LLM, option
     generator = digest(llm.identity(), writer.prompt("?"), n, options.max_words)[:16]
     done = _finished(file, generator, inputs)
     todo = [id_ for id_ in inputs if id_ not in done]
-    calls = len(todo) * (1 if options.use_n or llm.prefers_n else n)
+    calls = len(todo) * (1 if in_one_call(llm, options) else n)
     note(f"{task}: {calls:,} LLM calls for {len(todo):,} items; {len(done):,} are already saved.")
     at_once = 1 if llm.prefers_n else max(1, min(options.max_concurrency // n, 8))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from diff_retrievers.evaluation import metrics, rates
 from diff_retrievers.evaluation.bench import Bench
-from diff_retrievers.evaluation.methods import HEADLINE, METHODS
+from diff_retrievers.evaluation.methods import HEADLINE, score_method
 from diff_retrievers.evaluation.output import Results
 from diff_retrievers.evaluation.rates import Rate
 
@@ -127,7 +127,7 @@ def off_topic_rate(flagged: Sequence[bool], caught: Sequence[bool]) -> Rate:
 
 
 def retrieval(bench: Bench, items: Sequence[Sequence[Item]]) -> Results:
-    scores = {name: metrics.score(bench, METHODS[name](bench)) for name in HEADLINE}
+    scores = {name: score_method(bench, name) for name in HEADLINE}
     kinds = [{item.kind for item in row} for row in items]
     groups = {
         "all": list(range(len(items))),

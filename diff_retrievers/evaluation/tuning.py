@@ -8,7 +8,7 @@ from diff_retrievers.evaluation import metrics, report
 from diff_retrievers.evaluation.bench import Bench
 from diff_retrievers.evaluation.comparison import describe
 from diff_retrievers.evaluation.datasets import Dataset, PathLike
-from diff_retrievers.evaluation.methods import DEFAULT, METHODS
+from diff_retrievers.evaluation.methods import DEFAULT, score_method
 from diff_retrievers.evaluation.metrics import NDCG, Scores
 from diff_retrievers.evaluation.output import Results, finish, output_folder
 from diff_retrievers.evaluation.setup import prepare
@@ -79,11 +79,11 @@ def _candidates(bench: Bench) -> list[Candidate]:
 
 def _score(bench: Bench, candidate: Candidate) -> Scores:
     if candidate is None:
-        return metrics.score(bench, METHODS["bare"](bench))
+        return score_method(bench, "bare")
     changes = dict(candidate)
-    return metrics.score(
-        bench, bench.first(changes.pop("n_hypotheticals", bench.n)).retrieved(**changes)
-    )
+    if n := changes.pop("n_hypotheticals", None):
+        bench = bench.first(n)
+    return metrics.score(bench, bench.retrieved(**changes))
 
 
 def _differences(bench: Bench, chosen: dict[str, Any]) -> dict[str, Any]:
