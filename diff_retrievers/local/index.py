@@ -16,11 +16,16 @@ from diff_retrievers.chroma import chroma_search
 from diff_retrievers.documents import Chunk, chunks_of, list_files
 from diff_retrievers.identity import probe, proven_identity
 from diff_retrievers.models import Embedder, digest
+from diff_retrievers.retriever import Hit
 from diff_retrievers.storage import Table, cache_folder
 from diff_retrievers.terminal import note, progress
-from diff_retrievers.vectors import embedded
+from diff_retrievers.vectors import embedded, unit
 
 _BATCH = 256  # chunks; also the most that an interruption costs, beyond the file at hand
+# Chroma's graph can leave a chunk unreachable, and many chunks where some are identical. So we
+# search exactly while that takes under a second, and beyond in a denser graph than its default.
+_EXACT_UP_TO = 20_000
+_GRAPH: Any = {"space": "cosine", "max_neighbors": 48, "ef_construction": 200, "ef_search": 500}
 Record = dict[str, Any]
 
 
@@ -40,7 +45,7 @@ def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
         settings = Settings(anonymized_telemetry=False)
         with chromadb.PersistentClient(home / "chroma", settings) as client:  # type: ignore[attr-defined]
             collection = client.get_or_create_collection(
-                "chunks", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
+                "chunks", configuration={"hnsw": _GRAPH}, embedding_function=None
             )
             yield FolderIndex(folder, embedder, collection, manifest)
     finally:
@@ -53,10 +58,21 @@ class FolderIndex:
     ) -> None:
         self._folder, self._embedder = folder, embedder
         self._collection, self._manifest = collection, manifest
-        self.search = chroma_search(collection)
 
     def __len__(self) -> int:
         return self._collection.count()
+
+    def search(self, vector: list[float], k: int) -> list[Hit]:
+        """The nearest chunks, scored by cosine distance."""
+        if len(self) > _EXACT_UP_TO:
+            return chroma_search(self._collection)(vector, k)
+        held: Any = self._collection.get(include=["embeddings", "documents", "metadatas"])
+        vectors = np.reshape(held["embeddings"], (-1, len(vector)))
+        distances = 1 - unit(vectors) @ unit(np.array(vector))
+        return [
+            Hit(held["documents"][i], held["ids"][i], float(distances[i]), held["metadatas"][i])
+            for i in np.argsort(distances, kind="stable")[:k].tolist()
+        ]
 
     def update(self) -> dict[str, str]:
         """Embed new and changed files and forget deleted ones. Returns why files were skipped."""

@@ -2,6 +2,7 @@ import io
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from matplotlib.figure import Figure
@@ -10,7 +11,7 @@ from pypdf import PdfWriter
 from diff_retrievers import documents
 from diff_retrievers.local.index import open_index
 from diff_retrievers.models import as_embedder
-from tests.doubles import Counted, embed
+from tests.doubles import QUERY, TOPICS, Counted, embed
 
 
 def update(folder, function=embed):
@@ -37,6 +38,26 @@ def test_only_changed_files_are_embedded_and_deleted_ones_forgotten(tmp_path):
     held = {"a.txt": "text z", "c.txt": "text c"}
     assert update(tmp_path) == (["text z"], held, {"d.txt": "empty"})
     assert update(tmp_path) == ([], held, {"d.txt": "empty"})
+
+
+def test_repeated_boilerplate_hides_no_file(tmp_path):
+    texts = {f"{n}.txt": f"text {n} {n * 7} {n * 13}" for n in range(0, 900, 3)}
+    texts = {f"{n}.txt": f"text footer {n % 3}" for n in range(900)} | texts
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    assert update(tmp_path)[1] == texts
+
+
+def test_a_large_index_gives_the_same_hits_from_the_graph(tmp_path, monkeypatch):
+    for number, text in enumerate(TOPICS):
+        (tmp_path / f"{number}.txt").write_text(text)
+    with open_index(tmp_path, as_embedder(embed)) as index:
+        index.update()
+        exact = index.search(embed([QUERY])[0], 3)
+        monkeypatch.setattr("diff_retrievers.local.index._EXACT_UP_TO", 1)
+        approximate = index.search(embed([QUERY])[0], 3)
+    assert len(exact) == 3
+    assert approximate == [replace(hit, score=pytest.approx(hit.score, abs=1e-5)) for hit in exact]
 
 
 def test_another_embedder_under_the_same_name_gets_its_own_index(tmp_path):
