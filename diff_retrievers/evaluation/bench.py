@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from diff_retrievers.encoder import Encoder
 from diff_retrievers.evaluation.datasets import Dataset
-from diff_retrievers.evaluation.encoder import Encoder
 from diff_retrievers.evaluation.indexes import Index
 from diff_retrievers.explanation import Explanation
 from diff_retrievers.fusion import FusionMethod

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from diff_retrievers.evaluation.encoder import Encoder
+from diff_retrievers.encoder import Encoder
 from diff_retrievers.retriever import Hit
 from diff_retrievers.vectors import Array, divide, length, unit
 

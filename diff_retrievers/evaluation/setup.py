@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from diff_retrievers.encoder import Encoder
 from diff_retrievers.evaluation import apps
 from diff_retrievers.evaluation.bench import Bench
 from diff_retrievers.evaluation.datasets import Dataset, PathLike, load_dataset
-from diff_retrievers.evaluation.encoder import Encoder
 from diff_retrievers.evaluation.indexes import ExactIndex, StoreIndex
 from diff_retrievers.evaluation.recording import (
     Recording,

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,27 @@ from filelock import FileLock
 
 from diff_retrievers.chroma import chroma_search
 from diff_retrievers.documents import Chunk, chunks_of, list_files
-from diff_retrievers.identity import probe, proven_identity
+from diff_retrievers.encoder import Encoder
 from diff_retrievers.models import Embedder, digest
 from diff_retrievers.retriever import Hit
 from diff_retrievers.storage import Table, cache_folder
 from diff_retrievers.terminal import note, progress
-from diff_retrievers.vectors import embedded, unit
+from diff_retrievers.vectors import unit
 
-_BATCH = 256  # chunks; also the most that an interruption costs, beyond the file at hand
+_BATCH = 256  # chunks
 # Chroma's graph can leave a chunk unreachable, and many chunks where some are identical. So we
 # search exactly while that takes under a second, and beyond in a denser graph than its default.
 _EXACT_UP_TO = 20_000
 _GRAPH: Any = {"space": "cosine", "max_neighbors": 48, "ef_construction": 200, "ef_search": 500}
+_WRITING = "writing"
 Record = dict[str, Any]
 
 
 @contextmanager
 def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
     """Each embedder has an index of its own. One process at a time may use it, as Chroma needs."""
-    identity = proven_identity(embedder, probe(embedder))
-    home = cache_folder() / "indexes" / digest(str(folder.resolve()), identity)[:24]
+    encoder = Encoder(embedder)
+    home = cache_folder() / "indexes" / digest(str(folder.resolve()), encoder.identity)[:24]
     manifest = Table(home / "files.sqlite")
     lock = FileLock(home / "lock")
     try:
@@ -42,21 +44,42 @@ def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
         note("Waiting for another run on this folder.")
         lock.acquire()
     try:
-        settings = Settings(anonymized_telemetry=False)
-        with chromadb.PersistentClient(home / "chroma", settings) as client:  # type: ignore[attr-defined]
+        if (home / _WRITING).exists():
+            note("The last run stopped in mid-write. Rebuilding the index from its saved vectors.")
+            manifest.mdelete(manifest.items())
+            with suppress(FileNotFoundError):
+                shutil.rmtree(home / "chroma")
+        with _writing(home):
+            client = chromadb.PersistentClient(
+                home / "chroma", Settings(anonymized_telemetry=False)
+            )
             collection = client.get_or_create_collection(
                 "chunks", configuration={"hnsw": _GRAPH}, embedding_function=None
             )
-            yield FolderIndex(folder, embedder, collection, manifest)
+        with client:  # type: ignore[attr-defined]
+            yield FolderIndex(folder, encoder, collection, manifest, home)
     finally:
         lock.release()
 
 
+@contextmanager
+def _writing(home: Path) -> Iterator[None]:
+    """Chroma rewrites its graph in place, so a write that never ends leaves a mark of damage."""
+    (home / _WRITING).touch()
+    yield
+    (home / _WRITING).unlink()
+
+
 class FolderIndex:
     def __init__(
-        self, folder: Path, embedder: Embedder, collection: chromadb.Collection, manifest: Table
+        self,
+        folder: Path,
+        encoder: Encoder,
+        collection: chromadb.Collection,
+        manifest: Table,
+        home: Path,
     ) -> None:
-        self._folder, self._embedder = folder, embedder
+        self._folder, self._encoder, self._home = folder, encoder, home
         self._collection, self._manifest = collection, manifest
 
     def __len__(self) -> int:
@@ -105,12 +128,11 @@ class FolderIndex:
         for start in range(0, len(rows), _BATCH):
             part = rows[start : start + _BATCH]
             texts = [chunk.text for _, _, chunk in part]
-            self._collection.upsert(
-                ids=[f"{name}#{number}" for name, number, _ in part],
-                embeddings=embedded(self._embedder(texts)).astype(np.float32),
-                documents=texts,
-                metadatas=[{"source": name, "page": chunk.page or 0} for name, _, chunk in part],
-            )
+            ids = [f"{name}#{number}" for name, number, _ in part]
+            sources: Any = [{"source": name, "page": chunk.page or 0} for name, _, chunk in part]
+            vectors = self._encoder.documents(texts)
+            with _writing(self._home):
+                self._collection.upsert(ids, vectors, sources, texts)
         self._record({name: records[name] for name in files})
 
     def _forget(self, names: list[str]) -> None:
@@ -122,7 +144,8 @@ class FolderIndex:
         self._record({name: {} for name in names})
         for start in range(0, len(names), _BATCH):
             where: Any = {"source": {"$in": names[start : start + _BATCH]}}
-            self._collection.delete(where=where)
+            with _writing(self._home):
+                self._collection.delete(where=where)
 
     def _record(self, records: dict[str, Record]) -> None:
         self._manifest.mset((name, json.dumps(record).encode()) for name, record in records.items())

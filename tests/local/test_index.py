@@ -106,29 +106,52 @@ def test_files_as_people_save_them(tmp_path, monkeypatch):
 
 @pytest.fixture
 def indexer(tmp_path):
-    """Starts a process that indexes 600 files, and is killed at the given batch."""
+    """Starts a process that indexes 600 files, after running the given lines."""
     for n in range(600):
         (tmp_path / f"{n}.txt").write_text(f"text {n} {n * 7} {n * 13} {n * 29} {n * 53}")
     program = """if True:
-        import os, pathlib, sys
+        import chromadb, os, pathlib, sys
         from tests.doubles import Counted, embed
         from diff_retrievers.local.index import open_index
         from diff_retrievers.models import as_embedder
-        last = int(sys.argv[2]) + 2  # two calls identify the embedder
-        dying = Counted(lambda texts: os._exit(9) if len(dying.calls) == last else embed(texts))
-        with open_index(pathlib.Path(sys.argv[1]), as_embedder(dying)) as index:
+        from diff_retrievers.storage import cache_folder
+        function, upsert = embed, chromadb.Collection.upsert
+        {}
+        counted = Counted(function)
+        with open_index(pathlib.Path(sys.argv[1]), as_embedder(counted)) as index:
+            counted.calls.clear()
             index.update()
     """
-    return lambda batch: subprocess.Popen([sys.executable, "-c", program, tmp_path, str(batch)])
+    return lambda lines="": subprocess.Popen(
+        [sys.executable, "-c", program.format(lines), tmp_path]
+    )
 
 
-def test_a_kill_loses_nothing_that_was_finished(tmp_path, indexer):
-    assert indexer(3).wait() == 9
+KILLED_WHILE_EMBEDDING = """
+        function = lambda texts: os._exit(9) if len(counted.calls) == 3 else embed(texts)
+"""
+KILLED_IN_MID_WRITE = """
+        def tear(*arguments):
+            upsert(*arguments)
+            if len(counted.calls) == 2:
+                for path in cache_folder().glob("indexes/*/chroma/**/*.*"):
+                    os.truncate(path, path.stat().st_size // 2)
+                os._exit(9)
+        chromadb.Collection.upsert = tear
+"""
+
+
+@pytest.mark.parametrize(
+    "kill", [KILLED_WHILE_EMBEDDING, KILLED_IN_MID_WRITE], ids=["embed", "write"]
+)
+def test_a_kill_loses_nothing_that_was_finished(kill, tmp_path, indexer, capsys):
+    assert indexer(kill).wait() == 9
     embedded, held, _ = update(tmp_path)
     assert (len(embedded), len(held)) == (600 - 2 * 128, 600)
+    assert ("Rebuilding" in capsys.readouterr().err) == (kill == KILLED_IN_MID_WRITE)
 
 
 def test_two_runs_at_once_leave_a_whole_index(tmp_path, indexer):
-    assert [process.wait() for process in [indexer(99), indexer(99)]] == [0, 0]
+    assert [process.wait() for process in [indexer(), indexer()]] == [0, 0]
     embedded, held, _ = update(tmp_path)
     assert (embedded, len(held)) == ([], 600)

@@ -21,8 +21,8 @@ class Encoder:
     def __init__(self, embedder: Embedder) -> None:
         probed = probe(embedder)
         self._embedder = embedder
-        self._identity = proven_identity(embedder, probed)
-        self._table = Table(cache_folder() / "vectors" / f"{self._identity}.sqlite")
+        self.identity = proven_identity(embedder, probed)
+        self._table = Table(cache_folder() / "vectors" / f"{self.identity}.sqlite")
         self._symmetric = bool(np.allclose(probed[0], probed[1], atol=1e-3)) and nearly_equal(
             *probed
         )
@@ -36,7 +36,7 @@ class Encoder:
 
     def as_embedder(self) -> Embedder:
         query = Call(lambda text: self.queries([text])[0])
-        return Embedder(query, Call(self.documents), lambda: self._identity)
+        return Embedder(query, Call(self.documents), lambda: self.identity)
 
     def _vectors(self, texts: Sequence[str], as_queries: bool, task: str | None) -> Array:
         vectors = np.zeros((len(texts), self.dimensions), np.float32)
