@@ -1,6 +1,7 @@
 """`tune`: chooses options on half of the queries, and reports on the other half."""
 
 import random
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -68,13 +69,14 @@ def tune(
 
 def _candidates(bench: Bench) -> list[Candidate]:
     fewer = [{"n_hypotheticals": n} for n in (1, 2, 3) if n < bench.n]
-    grid = [
+    grid: list[dict[str, Any]] = [
         {"guard": guard, "rescore": rescore, "regularization": regularization}
         for guard, rescore, regularization in product(
             (True, False), (True, False), (0.25, 1.0, 4.0, 16.0)
         )
     ]
-    return [None, {}, *fewer, *grid]
+    changed = [c for c in grid if replace(bench.options, **c) != bench.options]
+    return [None, {}, *fewer, *changed]
 
 
 def _score(bench: Bench, candidate: Candidate) -> Scores:

@@ -7,19 +7,14 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 
 from diff_retrievers.explanation import Explanation
-from diff_retrievers.langchain.models import langchain_embedder, langchain_llm, langchain_prompt
+from diff_retrievers.langchain.models import (
+    PROMPT_KEYS,
+    langchain_embedder,
+    langchain_llm,
+    langchain_prompt,
+)
 from diff_retrievers.pipeline import Pipeline, Retrieval
 
-PROMPT_KEYS = {
-    "web_search": "web",
-    "sci_fact": "science",
-    "arguana": "argument",
-    "trec_covid": "science",
-    "fiqa": "finance",
-    "dbpedia_entity": "entity",
-    "trec_news": "news",
-    "mr_tydi": "multilingual",
-}
 _RUN_SETTINGS = ("callbacks", "tags", "metadata")
 
 
@@ -72,7 +67,7 @@ class DiffEmbeddings(Embeddings):
                 raise ValueError(
                     f"prompt_key must be one of {list(PROMPT_KEYS)}, not {prompt_key!r}"
                 )
-            options.setdefault("prompt", PROMPT_KEYS[prompt_key])
+            options.setdefault("prompt", prompt_key)
         return cls(llm=llm, base_embeddings=base_embeddings, **options)
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:

@@ -17,7 +17,7 @@ from diff_retrievers.langchain import DiffEmbeddings, DiffRetriever
 from eval.frameworks import KEY, LangChainEmbeddings, langchain_chat
 from eval.loopback import Answer
 from tests.apps import app, langchain_store
-from tests.doubles import MODES, QUERY, either, embed, raising, retriever, write
+from tests.doubles import MODES, QUERY, Counted, either, embed, raising, retriever, write
 
 each_mode = pytest.mark.parametrize("mode", MODES)
 streamed_or_not = pytest.mark.parametrize("options", [{}, {"max_words": 9}])
@@ -164,3 +164,9 @@ def test_hypotheticals_stay_out_of_langgraphs_message_stream(rag):
     graph.add_node("answer", lambda state: {"messages": rag.invoke(state["messages"][0].text)})
     stream = graph.compile().stream({"messages": QUERY}, stream_mode="messages")
     assert "".join(message.text for message, _ in stream) == "Add lime."
+
+
+def test_a_prompt_key_of_hyde_names_a_genre():
+    llm = Counted()
+    over(RunnableLambda(llm), prompt="sci_fact", n_hypotheticals=1).invoke(QUERY)
+    assert "research paper" in llm.calls[0][0]
