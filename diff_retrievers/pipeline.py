@@ -50,6 +50,13 @@ class Store(Generic[T]):
     """Gives a rescored item the score of the place that it took, so that scores stay in order."""
 
 
+def word_evidence(record: Explanation[Any]) -> tuple[str, list[str], float]:
+    """What rescoring goes by: the query, the trusted hypotheticals, and the trust in them."""
+    trust = guard.Trust(np.array(record.trust), record.distrusted)
+    kept = trust.kept & (record.source != "store")  # first-pass documents would vote for themselves
+    return record.query, list(compress(record.hypotheticals, kept)), trust.overall
+
+
 class Pipeline:
     """The options and the state that outlive a query."""
 
@@ -189,7 +196,6 @@ class Retrieval(Generic[T]):
         trust = guard.Trust(np.ones(count), {})
         if self._mentions and count:
             trust = guard.assess(self._mentions, q, feedback, unrelated)
-        self._trust = trust
         record.trust, record.distrusted = trust.each.tolist(), trust.reasons
         record.weights = [0.0] * count
         if not trust.kept.any():
@@ -223,15 +229,12 @@ class Retrieval(Generic[T]):
             candidates = await io.call(store.search, record.vector, count)
         if not record.rescored:
             return [candidate.item for candidate in candidates]
-        # First-pass documents would only vote for themselves.
-        kept = self._trust.kept & (record.source != "store")
-        evidence = list(compress(record.hypotheticals, kept)), self._trust.overall
         texts, scores = [c.text for c in candidates], [c.score for c in candidates]
         # Handing a few milliseconds' work to a thread would cost an event loop more than doing it.
         brief = sum(map(len, texts[: rescore.CANDIDATES])) < _BRIEF_CHARACTERS
         with self._timed("rescore"):
             run = (THREADS if brief else io).call
-            order = await run(Call(rescore.order), self.query, *evidence, texts, scores)
+            order = await run(Call(rescore.order), *word_evidence(record), texts, scores)
         best = zip(order[: store.k], scores, strict=False)
         return [store.with_score(candidates[index].item, score) for index, score in best]
 

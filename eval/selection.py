@@ -1,15 +1,16 @@
 """Chooses the rescoring weights without one collection, and scores them on that collection."""
 
 from dataclasses import asdict
-from itertools import compress, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from diff_retrievers import guard, rescore
+from diff_retrievers import rescore
 from diff_retrievers.evaluation import metrics
 from diff_retrievers.evaluation.bench import Bench, K
 from diff_retrievers.evaluation.methods import score_method
+from diff_retrievers.pipeline import word_evidence
 from eval.settings import SEVEN, SHORT_QUESTIONS, data_folder, save
 
 GRID = [
@@ -27,10 +28,8 @@ def gains(bench: Bench) -> list[float]:
     def gain(weights: rescore.Weights) -> float:
         run = []
         for record, hits in zip(records, found, strict=True):
-            trust = guard.Trust(np.array(record.trust), {})
-            evidence = list(compress(record.hypotheticals, trust.kept)), trust.overall
             candidates = [hit.text for hit in hits], [hit.score for hit in hits]
-            order = rescore.order(record.query, *evidence, *candidates, weights)
+            order = rescore.order(*word_evidence(record), *candidates, weights)
             run.append([hits[place] for place in order[:K]])
         return metrics.score(bench, run)[metrics.NDCG].mean() - bare
 
