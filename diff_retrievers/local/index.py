@@ -11,6 +11,7 @@ from typing import Any
 import chromadb
 import numpy as np
 from chromadb.config import Settings
+from chromadb.errors import InternalError
 from filelock import FileLock
 
 from diff_retrievers.chroma import chroma_search
@@ -66,7 +67,11 @@ def open_index(folder: Path, embedder: Embedder) -> Iterator["FolderIndex"]:
 def _writing(home: Path) -> Iterator[None]:
     """Chroma rewrites its graph in place, so a write that never ends leaves a mark of damage."""
     (home / _WRITING).touch()
-    yield
+    try:
+        yield
+    except InternalError as error:  # its message hides the usual cause, a full disk
+        free = shutil.disk_usage(home).free >> 20
+        raise OSError(f"could not write the index in {home} ({free:,} MB free): {error}") from error
     (home / _WRITING).unlink()
 
 
