@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -24,6 +25,7 @@ _COLUMNS = {
     name: (name.replace("_", ""),)
     for name in ("query_id", "query", "texts", "correct", "generator", "format")
 }
+_ROW_END = re.compile(rb'"format": *\d+}\s*$')  # within a text, these quotes would be escaped
 _QUESTION_PROMPT = (
     "Passage:\n{passage}\n\nSomeone who has not seen this passage searches for what it says. "
     "Write the one question that they would type. Reply with the question alone.\nQuestion:"
@@ -128,7 +130,8 @@ def _finished(file: Path, generator: str, inputs: Mapping[str, str]) -> set[str]
         return set()
     content = file.read_bytes()
     torn = content[content.rfind(b"\n") + 1 :]
-    if torn and not torn.rstrip().endswith(b"}"):  # a kill or a full disk cut the last row short
+    is_whole = _ROW_END.search(torn)
+    if torn and not is_whole:  # a kill or a full disk cut the last row short
         with file.open("r+b") as stream:
             stream.truncate(len(content) - len(torn))
     done = set()
@@ -141,7 +144,7 @@ def _finished(file: Path, generator: str, inputs: Mapping[str, str]) -> set[str]
                 "or pass this file as the hypotheticals"
             )
         done.add(id_)
-    if torn.rstrip().endswith(b"}"):
+    if is_whole:
         with file.open("ab") as stream:
             stream.write(b"\n")
     return done

@@ -32,10 +32,16 @@ IDS = list(QUERIES)
 MISLEADING = {id_: HYPOTHETICALS[IDS[n - 1]] for n, id_ in enumerate(IDS)}
 
 
+def without_ties(texts):
+    """Each store, and each CPU's rounding, breaks ties in its own way."""
+    noise = [np.random.default_rng(list(text.encode())).normal(0, 0.01, 256) for text in texts]
+    return np.add(embed(texts), noise)
+
+
 @pytest.fixture
 def run(tmp_path):
     def call(function=evaluate, data=None, **arguments):
-        defaults = {"out": tmp_path, "overwrite": True, "embeddings": embed}
+        defaults = {"out": tmp_path, "overwrite": True, "embeddings": without_ties}
         source = {} if {"llm", "feedback"} & arguments.keys() else {"hypotheticals": HYPOTHETICALS}
         return function(data or dataset(), **defaults | source | arguments)
 
@@ -91,7 +97,7 @@ def test_a_killed_run_resumes_and_pays_for_nothing_twice(run, tmp_path):
     with pytest.raises(GenerationError, match="run the same command again"):
         run(**arguments)
     saved = tmp_path / "hypotheticals.jsonl"
-    saved.write_bytes(saved.read_bytes()[:-40])
+    saved.write_bytes(saved.read_bytes()[:-40] + b"}")  # cut short within a text
     whole_rows, number = saved.read_text().count("\n"), itertools.count(30)
     llm.calls.clear()
     first = run(**arguments)
@@ -138,12 +144,6 @@ def test_every_feedback_source(run, feedback):
     assert (results["feedback"], len(llm.calls)) == (feedback, 20 * (feedback != "prf"))
 
 
-def without_ties(texts):
-    """Stores break ties in different ways."""
-    noise = [np.random.default_rng(list(text.encode())).normal(0, 0.01, 256) for text in texts]
-    return np.add(embed(texts), noise)
-
-
 def langchain_store():
     return InMemoryVectorStore.from_texts(
         list(PASSAGES.values()), LangChainEmbeddings(without_ties), ids=list(PASSAGES)
@@ -161,7 +161,7 @@ def llama_index():
 def test_an_apps_own_store_and_llm_give_the_same_figures(run, store):
     arguments = {"llm": RunnableLambda(knowing_llm), "max_queries": 8, **QUICK}
     own = run(data=dataset(passages=[]), store=store(), embeddings=None, **arguments)
-    assert own["per_query"] == run(embeddings=without_ties, **arguments)["per_query"]
+    assert own["per_query"] == run(**arguments)["per_query"]
 
 
 def test_a_store_whose_ids_are_not_the_labels_is_refused(run):
