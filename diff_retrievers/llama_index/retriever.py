@@ -4,7 +4,7 @@ from typing import Any
 
 from llama_index.core.base.embeddings.base import BaseEmbedding
 from llama_index.core.llms import LLM
-from llama_index.core.retrievers import BaseRetriever, VectorIndexRetriever
+from llama_index.core.retrievers import BaseRetriever, TransformRetriever, VectorIndexRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle, QueryType
 
 from diff_retrievers.explanation import Explanation
@@ -38,6 +38,11 @@ class DiffRetriever(BaseRetriever):
     ) -> None:
         if not isinstance(retriever, BaseRetriever):
             raise TypeError(f"expected index.as_retriever(), not {type(retriever).__name__}")
+        if isinstance(retriever, TransformRetriever):
+            raise TypeError(
+                "a TransformRetriever would replace DIFF's vector; wrap the retriever inside it, "
+                "and drop the transform if it is HyDE"
+            )
         embed_model = embed_model or getattr(retriever, "_embed_model", None)
         if embed_model is None:
             raise TypeError(f"{type(retriever).__name__} shows no embedder: pass embed_model")

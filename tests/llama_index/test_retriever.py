@@ -5,10 +5,15 @@ import pytest
 from llama_index.core import PromptTemplate, QueryBundle
 from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
 from llama_index.core.chat_engine import ContextChatEngine
+from llama_index.core.indices.query.query_transform import HyDEQueryTransform
 from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.postprocessor import SimilarityPostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.retrievers import QueryFusionRetriever, VectorIndexRetriever
+from llama_index.core.retrievers import (
+    QueryFusionRetriever,
+    TransformRetriever,
+    VectorIndexRetriever,
+)
 from llama_index_instrumentation import root_dispatcher
 from llama_index_instrumentation.span_handlers import SimpleSpanHandler
 
@@ -113,6 +118,13 @@ def test_an_apps_own_retrieve_method_is_never_bypassed(server):
     found = DiffRetriever(OnlyB(llama_index_of(), similarity_top_k=4), llama_chat(server.url))
     for nodes in (found.retrieve(QUERY), asyncio.run(found.aretrieve(QUERY))):
         assert [node.metadata["tenant"] for node in nodes] == ["b"] * 4
+
+
+def test_a_hyde_transform_inside_is_refused_since_it_would_discard_our_vector():
+    inner = llama_index_of().as_retriever()
+    hyde = TransformRetriever(inner, HyDEQueryTransform(MockLLM()))
+    with pytest.raises(TypeError, match="drop the transform"):
+        DiffRetriever(hyde, MockLLM(), embed_model=inner._embed_model)
 
 
 def test_an_unset_llm_never_means_openai():
