@@ -18,6 +18,18 @@ GENRES = {
     "multilingual": "a passage that answers the search below, in the language of that search",
 }
 
+PROMPT_KEYS = {
+    "web_search": "web",
+    "sci_fact": "science",
+    "arguana": "argument",
+    "trec_covid": "science",
+    "fiqa": "finance",
+    "dbpedia_entity": "entity",
+    "trec_news": "news",
+    "mr_tydi": "multilingual",
+}
+"""The genre for each prompt key of LangChain's HyDE."""
+
 _TASKS = {
     "hyde": "Compose {genre}. Name the subject and use the terms that such a text would use.",
     "query2doc": "Compose {genre}, in the manner of this example.\n\n"
@@ -43,15 +55,15 @@ def renderer(prompt: Prompt, feedback: str, max_words: int | None) -> Callable[[
     """Check the prompt now, and return the function that fills it with a query."""
     if callable(prompt):
         return lambda query: _as_messages(prompt(query))
-    if prompt in GENRES:
-        task = _TASKS.get(feedback, "").format(genre=GENRES[prompt])
+    if genre := GENRES.get(PROMPT_KEYS.get(prompt, prompt)):
+        task = _TASKS.get(feedback, "").format(genre=genre)
         length = f"Reply with the text alone, in about {max_words or 80} words."
         return lambda query: _as_messages(f"{task}\n\n{length}\n\nQuery: {query}\nText:")
     names = {name for _, name, _, _ in Formatter().parse(prompt) if name is not None}
     if len(names) != 1 or not (variable := names.pop()).isidentifier():
         raise ValueError(
-            f"prompt must be one of {', '.join(GENRES)}, or a template with exactly one "
-            f"variable such as {{query}} (write other braces as {{{{ and }}}}); got {prompt!r}"
+            f"prompt must be one of {', '.join(GENRES | PROMPT_KEYS)}, or a template with exactly "
+            f"one variable such as {{query}} (write other braces as {{{{ and }}}}); got {prompt!r}"
         )
     return lambda query: _as_messages(prompt.format_map({variable: query}))
 

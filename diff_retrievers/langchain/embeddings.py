@@ -8,12 +8,12 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 
 from diff_retrievers.explanation import Explanation
 from diff_retrievers.langchain.models import (
-    PROMPT_KEYS,
     langchain_embedder,
     langchain_llm,
     langchain_prompt,
 )
 from diff_retrievers.pipeline import Pipeline, Retrieval
+from diff_retrievers.prompts import PROMPT_KEYS
 
 _RUN_SETTINGS = ("callbacks", "tags", "metadata")
 

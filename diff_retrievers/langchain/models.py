@@ -21,17 +21,6 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, e
 from diff_retrievers.models import LLM, Embedder, Messages, Reply, Request, fingerprint
 from diff_retrievers.runtime import Call, really_awaits
 
-PROMPT_KEYS = {
-    "web_search": "web",
-    "sci_fact": "science",
-    "arguana": "argument",
-    "trec_covid": "science",
-    "fiqa": "finance",
-    "dbpedia_entity": "entity",
-    "trec_news": "news",
-    "mr_tydi": "multilingual",
-}
-"""The genre for each prompt key of LangChain's HyDE."""
 _BASES = (SimpleChatModel, BaseChatModel, SimpleLLM, BaseLLM)
 
 
@@ -47,9 +36,7 @@ def langchain_embedder(embeddings: Embeddings) -> Embedder:
 
 
 def langchain_prompt(prompt: Any) -> Any:
-    """Turn a template into a function of the query, and HyDE's prompt key into a genre."""
-    if isinstance(prompt, str):
-        return PROMPT_KEYS.get(prompt, prompt)
+    """Turn a template into a function of the query; pass any other prompt through."""
     if not isinstance(prompt, BasePromptTemplate):
         return prompt
     if len(prompt.input_variables) != 1:
