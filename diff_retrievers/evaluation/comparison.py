@@ -18,7 +18,7 @@ from diff_retrievers.evaluation.methods import (
     score_method,
 )
 from diff_retrievers.evaluation.metrics import NDCG, Scores
-from diff_retrievers.evaluation.output import Results, finish, output_folder, write
+from diff_retrievers.evaluation.output import Results, finish, output_folder
 from diff_retrievers.evaluation.setup import prepare
 from diff_retrievers.evaluation.verdicts import verdict
 from diff_retrievers.terminal import progress
@@ -49,8 +49,6 @@ def evaluate(
     with output_folder(out, overwrite) as folder:
         bench, _ = prepare(dataset, folder, needs_labels=True, **setup)
         runs = _run(bench, _names(bench, methods))
-        for name, run in runs.items():
-            write(folder / "runs" / f"{name}.trec", metrics.trec_run(bench, run, name))
         scores = {name: metrics.score(bench, run) for name, run in runs.items()}
         summary = metrics.table(scores)
         results = {
@@ -65,7 +63,8 @@ def evaluate(
             "query_ids": bench.ids,
             "per_query": {name: values[NDCG].round(5).tolist() for name, values in scores.items()},
         }
-        return finish(folder, results, report.evaluation(results, _examples(bench, scores)))
+        trec = {name: metrics.trec_run(bench, run, name) for name, run in runs.items()}
+        return finish(folder, results, report.evaluation(results, _examples(bench, scores)), trec)
 
 
 def describe(bench: Bench) -> Results:

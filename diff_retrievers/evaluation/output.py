@@ -9,6 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from diff_retrievers.evaluation.datasets import PathLike
+from diff_retrievers.evaluation.methods import METHODS
 from diff_retrievers.storage import FORMAT_VERSION
 
 Results = dict[str, Any]
@@ -43,7 +44,14 @@ def write(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def finish(folder: Path, results: Mapping[str, Any], report: str) -> Results:
+def finish(
+    folder: Path, results: Mapping[str, Any], report: str, runs: Mapping[str, str] = {}
+) -> Results:
+    """`runs` are TREC runs by method."""
+    for name, run in runs.items():
+        write(folder / "runs" / f"{name}.trec", run)
+    for name in METHODS.keys() - runs.keys():  # or they would pass for this experiment's
+        (folder / "runs" / f"{name}.trec").unlink(missing_ok=True)
     results = {"format": FORMAT_VERSION, **results}
     write(folder / "report.html", report)
     # Last, because its presence marks a finished run.

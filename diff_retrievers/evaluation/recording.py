@@ -43,7 +43,7 @@ def read_recording(file: Path, dataset: Dataset) -> Recording:
     ids_by_text = {_plain(text): id_ for id_, text in dataset.queries.items()}
     for row in json_rows(file, _COLUMNS):
         check_format(row.values.get("format", FORMAT_VERSION), file)
-        query, texts = row.text("query"), row.values.get("texts")
+        query, texts = row.text("query"), _texts(row)
         id_ = row.text("query_id", required=False) or ids_by_text.get(_plain(query), query)
         if id_ not in dataset.queries:
             raise row.error(f"unknown query {id_!r}; the ids begin {[*dataset.queries][:3]}")
@@ -53,10 +53,6 @@ def read_recording(file: Path, dataset: Dataset) -> Recording:
             raise row.error(
                 f"recorded for another text than query {id_!r} has: {dataset.queries[id_]!r}"
             )
-        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
-            raise row.error("texts must be a list of strings")
-        if len(texts) > MAX_HYPOTHETICALS:
-            raise row.error(f"more than {MAX_HYPOTHETICALS} texts")
         labels = _labels(row, len(texts))
         kept = [index for index, text in enumerate(texts) if text.strip()]
         recording.texts[id_] = [texts[index].encode(errors="replace").decode() for index in kept]
@@ -68,9 +64,8 @@ def read_recording(file: Path, dataset: Dataset) -> Recording:
 def record_hypotheticals(
     file: Path, dataset: Dataset, ids: Sequence[str], llm: LLM, options: Options
 ) -> Recording:
-    _generate(file, "Writing hypotheticals", {i: dataset.queries[i] for i in ids}, llm, options)
-    wanted = set(ids)
-    return Recording({i: t for i, t in read_recording(file, dataset).texts.items() if i in wanted})
+    queries = {id_: dataset.queries[id_] for id_ in ids}
+    return Recording(_generate(file, "Writing hypotheticals", queries, llm, options))
 
 
 def write_questions(file: Path, dataset: Dataset, count: int, llm: LLM, options: Options) -> None:
@@ -80,10 +75,9 @@ def write_questions(file: Path, dataset: Dataset, count: int, llm: LLM, options:
     order = random.Random(0).sample(substantial, len(substantial))
     chosen = {id_: text[:4000] for id_, text in order[:count]}
     asking = replace(options, n_hypotheticals=1, prompt=_QUESTION_PROMPT, max_words=None)
-    _generate(file, "Writing questions", chosen, llm, asking)
-    for row in json_rows(file, _COLUMNS):
-        if (id_ := row.text("query_id")) in chosen and row.values["texts"]:
-            dataset.queries[f"q:{id_}"] = row.values["texts"][0].splitlines()[0].strip('" ')
+    for id_, texts in _generate(file, "Writing questions", chosen, llm, asking).items():
+        if texts:
+            dataset.queries[f"q:{id_}"] = texts[0].splitlines()[0].strip('" ')
             dataset.relevant[f"q:{id_}"] = {id_: 1}
     dataset.warn(
         "The questions are model-written, each from the passage that counts as its answer. "
@@ -91,12 +85,14 @@ def write_questions(file: Path, dataset: Dataset, count: int, llm: LLM, options:
     )
 
 
-def _generate(file: Path, task: str, inputs: Mapping[str, str], llm: LLM, options: Options) -> None:
-    """Append a row for each input that the file lacks."""
+def _generate(
+    file: Path, task: str, inputs: Mapping[str, str], llm: LLM, options: Options
+) -> dict[str, list[str]]:
+    """The texts for each input. Those that the file lacks are written and appended to it."""
     n = options.n_hypotheticals
     writer = Writer(replace(options, wait_for_all=True, on_failure="fallback"))
     generator = digest(llm.identity(), writer.prompt("?"), n, options.max_words)[:16]
-    done = _finished(file, generator, inputs)
+    done = _saved(file, generator, inputs)
     todo = [id_ for id_ in inputs if id_ not in done]
     calls = len(todo) * (1 if in_one_call(llm, options) else n)
     note(f"{task}: {calls:,} LLM calls for {len(todo):,} items; {len(done):,} are already saved.")
@@ -123,31 +119,38 @@ def _generate(file: Path, task: str, inputs: Mapping[str, str], llm: LLM, option
             f"{len(failures):,} items got no text ({failures[0]}). The others are saved in {file}; "
             "run the same command again to finish"
         )
+    return _saved(file, generator, inputs)
 
 
-def _finished(file: Path, generator: str, inputs: Mapping[str, str]) -> set[str]:
+def _saved(file: Path, generator: str, inputs: Mapping[str, str]) -> dict[str, list[str]]:
+    """Matched by text, since inserting a question renumbers the others."""
     if not file.exists():
-        return set()
-    content = file.read_bytes()
-    torn = content[content.rfind(b"\n") + 1 :]
-    is_whole = _ROW_END.search(torn)
-    if torn and not is_whole:  # a kill or a full disk cut the last row short
-        with file.open("r+b") as stream:
-            stream.truncate(len(content) - len(torn))
-    done = set()
+        return {}
+    _mend_last_row(file)
+    by_text: dict[str, dict[str, list[str]]] = {}
     for row in json_rows(file, _COLUMNS):
-        id_, text = row.text("query_id"), row.text("query")
-        same_text = _plain(inputs.get(id_, text)) == _plain(text)
-        if row.values.get("generator") != generator or not same_text:
+        check_format(row.values.get("format", FORMAT_VERSION), file)
+        if row.values.get("generator") != generator:
             raise row.error(
-                "written with another LLM, prompt, n or text; use another output folder, "
+                "written with another LLM, prompt or n; use another output folder, "
                 "or pass this file as the hypotheticals"
             )
-        done.add(id_)
-    if is_whole:
-        with file.open("ab") as stream:
+        by_text.setdefault(_plain(row.text("query")), {})[row.text("query_id")] = _texts(row)
+    return {
+        id_: rows.get(id_, next(iter(rows.values())))
+        for id_, text in inputs.items()
+        if (rows := by_text.get(_plain(text)))
+    }
+
+
+def _mend_last_row(file: Path) -> None:
+    """A kill or a full disk may have cut it short."""
+    with file.open("r+b") as stream:
+        last = stream.read().rpartition(b"\n")[2]
+        if _ROW_END.search(last):
             stream.write(b"\n")
-    return done
+        elif last:
+            stream.truncate(stream.tell() - len(last))
 
 
 def _as_completed(
@@ -161,6 +164,15 @@ def _as_completed(
             running[in_thread(partial(function, item))] = item
         for future in wait(running, return_when="FIRST_COMPLETED").done:
             yield running.pop(future), future.result()
+
+
+def _texts(row: Row) -> list[str]:
+    texts = row.values.get("texts")
+    if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+        raise row.error("texts must be a list of strings")
+    if len(texts) > MAX_HYPOTHETICALS:
+        raise row.error(f"more than {MAX_HYPOTHETICALS} texts")
+    return texts
 
 
 def _labels(row: Row, count: int) -> list[bool | None]:

@@ -13,9 +13,10 @@ from diff_retrievers.evaluation.methods import DEFAULT, score_method
 from diff_retrievers.evaluation.metrics import NDCG, Scores
 from diff_retrievers.evaluation.output import Results, finish, output_folder
 from diff_retrievers.evaluation.setup import prepare
-from diff_retrievers.evaluation.verdicts import verdict
+from diff_retrievers.evaluation.verdicts import FEW_QUERIES, verdict
 from diff_retrievers.options import Options
 from diff_retrievers.terminal import progress
+from diff_retrievers.vectors import Array
 
 Candidate = dict[str, Any] | None
 """Changes to the options; None is the bare query."""
@@ -37,18 +38,13 @@ def tune(
             for candidate in candidates:
                 tried.append(_score(choosing, candidate)[NDCG])
                 advance(1)
-        best = max(range(len(tried)), key=lambda index: tried[index].mean())
-        # The best of many is partly luck, so it must clearly beat the defaults to replace them.
-        default = candidates.index({})
-        if candidates[best] is not None and metrics.paired(tried[best], tried[default])["low"] <= 0:
-            best = default if tried[default].mean() > tried[0].mean() else best
-        chosen = candidates[best]
+        chosen = _choose(candidates, tried)
 
         compared: dict[str, Candidate] = {"bare": None, DEFAULT: {}, "tuned": chosen}
         summary = metrics.table({name: _score(held_out, c) for name, c in compared.items()})
         judged = verdict(summary["tuned"], len(held_out.ids), "the chosen setting")
         if chosen is None:
-            detail = "No setting beat it on the queries used for choosing."
+            detail = "No setting clearly beat it on the queries used for choosing."
             judged = {"answer": "bare", "headline": "Keep the bare query.", "detail": detail}
         options = None if judged["answer"] == "bare" else _differences(bench, chosen or {})
         results = {
@@ -77,6 +73,17 @@ def _candidates(bench: Bench) -> list[Candidate]:
     ]
     changed = [c for c in grid if replace(bench.options, **c) != bench.options]
     return [None, {}, *fewer, *changed]
+
+
+def _choose(candidates: list[Candidate], tried: list[Array]) -> Candidate:
+    bare, defaults = tried[candidates.index(None)], tried[candidates.index({})]
+    if len(defaults) < FEW_QUERIES:
+        return {}
+    best = max(range(len(tried)), key=lambda index: tried[index].mean())
+    # The best of many is partly luck, so it must clearly beat the defaults to replace them.
+    if metrics.paired(tried[best], defaults)["low"] > 0:
+        return candidates[best]
+    return {} if defaults.mean() > bare.mean() else None
 
 
 def _score(bench: Bench, candidate: Candidate) -> Scores:

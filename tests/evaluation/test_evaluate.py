@@ -109,6 +109,25 @@ def test_a_killed_run_resumes_and_pays_for_nothing_twice(run, tmp_path):
         run(prompt="news", **arguments)
 
 
+def test_renumbered_questions_keep_their_hypotheticals(run):
+    def numbered(ids):
+        relevant = {str(n): {f"d{id_[1:]}": 1} for n, id_ in enumerate(ids)}
+        data = dataset(queries={str(n): QUERIES[i] for n, i in enumerate(ids)}, relevant=relevant)
+        return run(data=data, llm=llm, n_hypotheticals=1, **QUICK)["per_query"]["diff-retriever"]
+
+    llm = Counted(knowing_llm)
+    assert numbered(IDS[1:5]) == numbered(IDS[:4]) == [1] * 4
+    assert len(llm.calls) == 5
+
+
+def test_overwriting_leaves_no_run_of_the_earlier_experiment(run, tmp_path):
+    run(**QUICK)
+    (tmp_path / "runs" / "mine.trec").touch()
+    run(methods=["hyde"], stress=[])
+    names = {path.stem for path in (tmp_path / "runs").iterdir()}
+    assert names == {"bare", "diff-retriever", "hyde", "mine"}
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_keeps_the_earlier_results(run, tmp_path):
     before = run(**QUICK)
@@ -200,3 +219,5 @@ def test_tune_can_choose_the_bare_query(run):
     decoys = {f"q{n}": {f"decoy{n}": 1} for n in range(COUNT)}
     results = run(tune, dataset(relevant=decoys))
     assert (results["options"], results["code"]["langchain"]) == (None, "store.as_retriever()")
+    few = run(tune, dataset(relevant=decoys), max_queries=6)
+    assert (few["verdict"]["answer"], few["options"]) == ("unclear", {"n_hypotheticals": 3})
