@@ -19,7 +19,7 @@ RESULTS = Path(__file__).parent / "results"
 @cache
 def embedder(name: str) -> Embedder:
     if name == "E5":
-        return local_embedder("intfloat/e5-base-v2", max_tokens=384, int8=True)
+        return local_embedder("intfloat/e5-base-v2", max_tokens=384)
     return local_embedder()
 
 

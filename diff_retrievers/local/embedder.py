@@ -25,19 +25,17 @@ def local_embedder(
     query_prefix: str | None = None,
     document_prefix: str | None = None,
     max_tokens: int | None = None,
-    int8: bool = False,
 ) -> Embedder:
     """Load `model` by its Hugging Face name or from a folder. Vectors have unit length.
 
     Prefixes default to the model's own. Text beyond `max_tokens`, by default the model's limit,
-    is not read. `int8` is faster and moves vectors slightly.
+    is not read.
     """
     folder = model_folder(model)
-    precision = "int8" if int8 else "float32"
     workers = min(os.cpu_count() or 1, 8)
     encoder = ctranslate2.Encoder(
         converted(folder, "bert", None),
-        compute_type=precision,
+        compute_type="float32",  # int8 rounds differently on each kind of CPU
         inter_threads=workers,
         intra_threads=1,
     )
@@ -65,7 +63,7 @@ def local_embedder(
     prefixes = settings(folder, "config_sentence_transformers.json").get("prompts") or {}
     if re.search(r"\be5\b", os.fspath(model).lower()):  # E5's files do not state its prefixes
         prefixes = {"query": "query: ", "document": "passage: "}
-    identity = digest(weights_identity(folder), precision, limit)
+    identity = digest(weights_identity(folder), limit)
     return with_prefixes(
         Embedder.symmetric(Call(embed), lambda: identity),
         prefixes.get("query", "") if query_prefix is None else query_prefix,
