@@ -1,6 +1,7 @@
 """A folder's chunks in an embedded Chroma, kept in step with its files."""
 
 import hashlib
+import heapq
 import json
 import shutil
 from collections.abc import Iterator
@@ -21,11 +22,11 @@ from diff_retrievers.models import Embedder, digest
 from diff_retrievers.retriever import Hit
 from diff_retrievers.storage import Table, cache_folder
 from diff_retrievers.terminal import note, progress
-from diff_retrievers.vectors import unit
+from diff_retrievers.vectors import Array, dot, unit
 
-_BATCH = 256  # chunks
+_BATCH, _PAGE = 256, 512  # chunks written, and read, at a time
 # Chroma's graph can leave a chunk unreachable, and many chunks where some are identical. So we
-# search exactly while that takes under a second, and beyond in a denser graph than its default.
+# search exactly while that takes about a second, and beyond in a denser graph than its default.
 _EXACT_UP_TO = 20_000
 _GRAPH: Any = {"space": "cosine", "max_neighbors": 48, "ef_construction": 200, "ef_search": 500}
 _WRITING = "writing"
@@ -94,13 +95,7 @@ class FolderIndex:
         """The nearest chunks, scored by cosine distance."""
         if len(self) > _EXACT_UP_TO:
             return chroma_search(self._collection)(vector, k)
-        held: Any = self._collection.get(include=["embeddings", "documents", "metadatas"])
-        vectors = np.reshape(held["embeddings"], (-1, len(vector)))
-        distances = 1 - unit(vectors) @ unit(np.array(vector))
-        return [
-            Hit(held["documents"][i], held["ids"][i], float(distances[i]), held["metadatas"][i])
-            for i in np.argsort(distances, kind="stable")[:k].tolist()
-        ]
+        return heapq.nsmallest(k, self._scored(unit(np.array(vector))), lambda hit: hit.score or 0)
 
     def update(self) -> dict[str, str]:
         """Embed new and changed files and forget deleted ones. Returns why files were skipped."""
@@ -124,6 +119,17 @@ class FolderIndex:
                 advance(1)
         problems = {name: records[name].get("problem") for name in listing.files}
         return listing.skipped | {name: why for name, why in problems.items() if why}
+
+    def _scored(self, query: Array) -> Iterator[Hit]:
+        """Every chunk, a page at a time to spare memory."""
+        for start in range(0, len(self), _PAGE):
+            page: Any = self._collection.get(
+                limit=_PAGE, offset=start, include=["embeddings", "documents", "metadatas"]
+            )
+            distances = 1 - dot(unit(page["embeddings"]), query)
+            yield from map(
+                Hit, page["documents"], page["ids"], distances.tolist(), page["metadatas"]
+            )
 
     def _replace(self, files: dict[str, list[Chunk]], records: dict[str, Record]) -> None:
         rows = [
