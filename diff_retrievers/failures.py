@@ -1,6 +1,7 @@
 """Decides which LLM errors a search survives, and pauses generation during an outage."""
 
 import enum
+import math
 import re
 import threading
 import time
@@ -74,16 +75,19 @@ class Breaker:
 
     FAILURES = 3
     PAUSE = 5.0
+    RECENT = 60.0
 
     def __init__(self) -> None:
         self._failures = 0
-        self._has_worked = False
+        self._worked_at = -math.inf
         self._resume_at = 0.0
         self._lock = threading.Lock()
 
     @property
     def has_just_worked(self) -> bool:
-        return self._has_worked and self._failures < self.FAILURES - 1
+        """By the clock too, since a busy app meets a few failures in a row by chance."""
+        since = time.monotonic() - self._worked_at
+        return since < self.RECENT or (since < math.inf and self._failures < self.FAILURES - 1)
 
     def admits(self, timeout: float) -> bool:
         with self._lock:
@@ -97,7 +101,7 @@ class Breaker:
 
     def succeeded(self) -> None:
         with self._lock:
-            self._failures, self._has_worked = 0, True
+            self._failures, self._worked_at = 0, time.monotonic()
 
     def failed(self) -> None:
         with self._lock:
@@ -107,4 +111,4 @@ class Breaker:
     def raised(self) -> None:
         """Errors that reach the caller must keep doing so, not hide behind a pause."""
         with self._lock:
-            self._failures, self._has_worked = 0, False
+            self._failures, self._worked_at = 0, -math.inf

@@ -92,7 +92,7 @@ class Writer:
         replies = [outcome.reply for outcome in outcomes]
         errors = [outcome.error for outcome in outcomes if outcome.error]
         timed_out = bool(unfinished) and time.monotonic() >= flight.deadline
-        self._raise_lasting(errors, answered=any(reply.texts for reply in replies))
+        self._raise_lasting(errors, mixed=timed_out or any(reply.texts for reply in replies))
 
         texts, dropped = clean(
             (t for reply in replies for t in reply.texts), self._options.max_words
@@ -117,9 +117,9 @@ class Writer:
             return self._failed(samples, ", ".join(dict.fromkeys(causes)), *errors[:1])
         return samples
 
-    def _raise_lasting(self, errors: list[Exception], answered: bool) -> None:
-        # An unfamiliar error is a glitch only beside calls that work; alone it may be a typo.
-        glitch = answered or self._breaker.has_just_worked
+    def _raise_lasting(self, errors: list[Exception], mixed: bool) -> None:
+        # A typo fails every call alike, so an unfamiliar error among other outcomes is a glitch.
+        glitch = mixed or self._breaker.has_just_worked
         causes = [cause_of(error) for error in errors]
         for error, cause in zip(errors, causes, strict=True):
             if cause is Cause.SETUP or (set(causes) == {Cause.UNKNOWN} and not glitch):

@@ -69,6 +69,23 @@ def test_an_unfamiliar_error_raises_unless_other_calls_work():
     assert (len(record.hypotheticals), record.fallback) == (4, "KeyError")
 
 
+def test_an_unfamiliar_error_beside_a_hung_call_is_an_outage(hang):
+    calls = iter([hang, raising(KeyError())])
+    found = retriever(lambda prompt: next(calls)(prompt), n_hypotheticals=2, timeout=1)
+    assert found.explain(QUERY).fallback == "KeyError, timeout after 1 s"
+
+
+def test_an_unfamiliar_error_raises_once_the_llm_has_not_worked_for_a_while(monkeypatch):
+    monkeypatch.setattr(Breaker, "PAUSE", 0)
+    calls = itertools.chain([write], itertools.repeat(raising(KeyError())))
+    found = retriever(lambda prompt: next(calls)(prompt), n_hypotheticals=1)
+    assert [found.explain(QUERY).fallback for _ in range(5)] == [None, *["KeyError"] * 4]
+    monkeypatch.setattr(Breaker, "RECENT", 0)
+    for _ in range(2):
+        with pytest.raises(KeyError):
+            found.explain(QUERY)
+
+
 def test_generation_pauses_in_an_outage_and_then_resumes(monkeypatch):
     monkeypatch.setattr(Breaker, "PAUSE", 0.5)
     llm = Counted(first_calls(3, raising(ConnectionError())))
