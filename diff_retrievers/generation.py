@@ -92,7 +92,8 @@ class Writer:
         replies = [outcome.reply for outcome in outcomes]
         errors = [outcome.error for outcome in outcomes if outcome.error]
         timed_out = bool(unfinished) and time.monotonic() >= flight.deadline
-        self._raise_lasting(errors, mixed=timed_out or any(reply.texts for reply in replies))
+        answered = any(reply.texts for reply in replies)
+        self._raise_lasting(errors, mixed=timed_out or answered)
 
         texts, dropped = clean(
             (t for reply in replies for t in reply.texts), self._options.max_words
@@ -103,7 +104,7 @@ class Writer:
         if leads:
             samples.input_tokens = _total(reply.input_tokens for reply in replies)
             samples.output_tokens = _total(reply.output_tokens for reply in replies)
-            if any(reply.texts for reply in replies):
+            if answered:
                 self._breaker.succeeded()
             elif samples.outage:
                 self._breaker.failed()

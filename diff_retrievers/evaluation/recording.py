@@ -41,8 +41,7 @@ class Recording:
 def read_recording(file: Path, dataset: Dataset) -> Recording:
     recording = Recording()
     ids_by_text = {_plain(text): id_ for id_, text in dataset.queries.items()}
-    for row in json_rows(file, _COLUMNS):
-        check_format(row.values.get("format", FORMAT_VERSION), file)
+    for row in _rows(file):
         query, texts = row.text("query"), _texts(row)
         id_ = row.text("query_id", required=False) or ids_by_text.get(_plain(query), query)
         if id_ not in dataset.queries:
@@ -92,6 +91,8 @@ def _generate(
     n = options.n_hypotheticals
     writer = Writer(replace(options, wait_for_all=True, on_failure="fallback"))
     generator = digest(llm.identity(), writer.prompt("?"), n, options.max_words)[:16]
+    if file.exists():
+        _mend_last_row(file)
     done = _saved(file, generator, inputs)
     todo = [id_ for id_ in inputs if id_ not in done]
     calls = len(todo) * (1 if in_one_call(llm, options) else n)
@@ -126,10 +127,8 @@ def _saved(file: Path, generator: str, inputs: Mapping[str, str]) -> dict[str, l
     """Matched by text, since inserting a question renumbers the others."""
     if not file.exists():
         return {}
-    _mend_last_row(file)
     by_text: dict[str, dict[str, list[str]]] = {}
-    for row in json_rows(file, _COLUMNS):
-        check_format(row.values.get("format", FORMAT_VERSION), file)
+    for row in _rows(file):
         if row.values.get("generator") != generator:
             raise row.error(
                 "written with another LLM, prompt or n; use another output folder, "
@@ -164,6 +163,12 @@ def _as_completed(
             running[in_thread(partial(function, item))] = item
         for future in wait(running, return_when="FIRST_COMPLETED").done:
             yield running.pop(future), future.result()
+
+
+def _rows(file: Path) -> Iterator[Row]:
+    for row in json_rows(file, _COLUMNS):
+        check_format(row.values.get("format", FORMAT_VERSION), file)
+        yield row
 
 
 def _texts(row: Row) -> list[str]:

@@ -7,11 +7,7 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
 
 from diff_retrievers.explanation import Explanation
-from diff_retrievers.langchain.models import (
-    langchain_embedder,
-    langchain_llm,
-    langchain_prompt,
-)
+from diff_retrievers.langchain.models import langchain_embedder, langchain_llm, langchain_prompt
 from diff_retrievers.pipeline import Pipeline, Retrieval
 from diff_retrievers.prompts import PROMPT_KEYS
 
